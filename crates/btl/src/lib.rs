@@ -5,6 +5,8 @@
 //! with the `conformance` suite.
 
 mod component;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod fragment;
 #[allow(unsafe_code)]
 pub mod heap;
