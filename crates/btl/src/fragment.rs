@@ -29,6 +29,15 @@ impl Body<'_> {
         self.len() == 0
     }
 
+    /// The same body for one attempt, so that it can be offered again after a refusal.
+    #[inline]
+    pub fn reborrow(&mut self) -> Body<'_> {
+        match self {
+            Self::Bytes(bytes) => Body::Bytes(bytes),
+            Self::Packed { len, write } => Body::Packed { len: *len, write },
+        }
+    }
+
     /// Fills `room`, which must be [`len`](Self::len) bytes long.
     #[inline(always)]
     pub fn write_to(self, room: &mut [u8]) {

@@ -22,6 +22,9 @@ pub enum LatencyClass {
 pub struct Link {
     /// What to pass to the transport to use this rail.
     pub endpoint: Endpoint,
+    /// A number that both ends give this rail and no other between them, so that a key that one end
+    /// exposed on it is used on it by the other. 0 where the transport has only one.
+    pub id: u32,
     /// The interface or port, for people to read. Empty where the transport has only one.
     pub rail: String,
     /// Megabytes a second. Rails share large messages in this proportion.
