@@ -1,0 +1,118 @@
+//! Ranks in one thread, scheduled at random, whose sends may wait for their receives.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use sendi_collective::{Collective, Error, Port, Topology, View};
+use sendi_layout::Layout;
+
+struct Posted {
+    request: usize,
+    base: *mut u8,
+    len: usize,
+    layout: Arc<Layout>,
+}
+
+#[derive(Default)]
+pub struct Network {
+    /// The unmatched sends and receives from one rank to another.
+    queues: HashMap<(usize, usize), [VecDeque<Posted>; 2]>,
+    outcomes: Vec<Option<usize>>,
+    /// The source, destination and length of each message.
+    pub log: Vec<(usize, usize, usize)>,
+    /// For each rank, how many ranks had begun when it ended.
+    pub begun_at_end: Vec<usize>,
+}
+
+struct Endpoint<'a> {
+    network: &'a RefCell<Network>,
+    rank: usize,
+    peers: Vec<usize>,
+}
+
+impl Endpoint<'_> {
+    /// Bytes move only once both sides are posted, so an algorithm that counts on buffering hangs.
+    fn post(&self, pair: (usize, usize), side: usize, view: View) -> usize {
+        let network = &mut *self.network.borrow_mut();
+        let request = network.outcomes.len();
+        network.outcomes.push(None);
+        let layout = view.layout().cloned().unwrap_or_else(|| Arc::new(Layout::of::<u8>()));
+        let queues = network.queues.entry(pair).or_default();
+        queues[side].push_back(Posted { request, base: view.base(), len: view.len(), layout });
+        if queues.iter().all(|queue| !queue.is_empty()) {
+            let [send, recv] = queues.each_mut().map(|queue| queue.pop_front().unwrap());
+            let mut bytes = vec![0; send.len.min(recv.len)];
+            // SAFETY: views are valid until their requests are finished.
+            unsafe {
+                send.layout.pack(send.base, 0, &mut bytes);
+                recv.layout.unpack(recv.base, 0, &bytes);
+            }
+            (network.outcomes[send.request], network.outcomes[recv.request]) = (Some(0), Some(send.len));
+            network.log.push((pair.0, pair.1, send.len));
+        }
+        request
+    }
+}
+
+impl Port for Endpoint<'_> {
+    type Request = usize;
+
+    fn start_send(&mut self, to: usize, data: View) -> Option<usize> {
+        Some(self.post((self.rank, self.peers[to]), 0, data))
+    }
+
+    fn start_recv(&mut self, from: usize, into: View) -> usize {
+        self.post((self.peers[from], self.rank), 1, into)
+    }
+
+    async fn finish(&mut self, request: usize) -> usize {
+        poll_fn(|_| self.network.borrow_mut().outcomes[request].take().map_or(Poll::Pending, Poll::Ready))
+            .await
+    }
+}
+
+/// Runs each rank's part. The ranks from `first_group` on, if any, are a second group.
+pub fn run(
+    seed: u64,
+    hosts: &[u32],
+    first_group: usize,
+    parts: &[&Collective],
+) -> (Vec<Result<(), Error>>, Network) {
+    let network = RefCell::new(Network::default());
+    let ranks = hosts.len();
+    let rank = async |rank: usize| {
+        let (first, second) = (0..first_group, first_group..ranks);
+        let (group, other) = if rank < first_group { (first, second) } else { (second, first) };
+        let remote_size = Some(other.len()).filter(|&size| size > 0);
+        let topology = Topology::new(rank - group.start, hosts[group.clone()].iter().copied(), remote_size);
+        parts[rank].check(&topology)?;
+        parts[rank]
+            .run(&topology, &mut Endpoint { network: &network, rank, peers: group.chain(other).collect() })
+            .await
+    };
+
+    let mut random = SmallRng::seed_from_u64(seed);
+    let mut running: Vec<_> = (0..ranks).map(|index| (index, Box::pin(rank(index)))).collect();
+    let (mut results, mut begun, mut idle_polls) = (vec![Ok(()); ranks], vec![false; ranks], 0);
+    while !running.is_empty() {
+        let (pick, posted) = (random.random_range(0..running.len()), network.borrow().outcomes.len());
+        let (index, future) = &mut running[pick];
+        begun[*index] = true;
+        if let Poll::Ready(result) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            results[*index] = result;
+            network.borrow_mut().begun_at_end.push(begun.iter().filter(|&&begun| begun).count());
+            drop(running.swap_remove(pick));
+        }
+        idle_polls = if network.borrow().outcomes.len() == posted { idle_polls + 1 } else { 0 };
+        assert!(idle_polls < 100 * ranks, "deadlock in {:?}", parts[0]);
+    }
+    let network = network.take();
+    assert!(network.queues.values().flatten().all(VecDeque::is_empty), "a message was left unmatched");
+    assert!(network.outcomes.iter().all(Option::is_none), "a request was left unfinished");
+    (results, network)
+}
