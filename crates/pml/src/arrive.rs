@@ -1,0 +1,205 @@
+//! Arrivals: fragments are put in order, joined into messages, and matched with posted receives.
+
+use sendi_btl::{Error, Flow, Rank, Sink};
+
+use crate::progress::{Chore, Control};
+use crate::recv::Content;
+use crate::rendezvous::Offer;
+use crate::wire::{self, Head, Kind, Long, RailKey};
+use crate::{Envelope, Request, SEQUENCE_SPAN, State};
+
+/// An eager message of which some fragments have arrived.
+pub struct Assembly {
+    envelope: Envelope,
+    len: usize,
+    sender: Option<Request>,
+    destination: Destination,
+}
+
+enum Destination {
+    Receive {
+        request: Request,
+        filled: usize,
+    },
+    /// No receive was posted. The message is matched again once it is whole.
+    Unexpected(Vec<u8>),
+}
+
+impl Sink for State {
+    fn fragment(&mut self, from: Rank, head: u64, body: &[u8]) -> Flow {
+        let head = Head(head);
+        self.fragments_received += 1;
+        match self.peers.known(from) {
+            Some(peer) if head.is_short(peer.next_in) && peer.early.is_empty() => {
+                peer.next_in.advance();
+                self.whole_message(head.envelope(from), body, None)
+            }
+            _ => self.any_fragment(from, head, body),
+        }
+    }
+
+    fn transferred(&mut self, token: u64) {
+        self.chores.push_back(Chore::Transferred(token));
+    }
+
+    fn links_changed(&mut self, peer: Rank) {
+        self.chores.push_back(Chore::Reroute(peer));
+    }
+
+    fn fault(&mut self, error: Error) {
+        self.fail(error);
+    }
+}
+
+impl State {
+    #[inline(never)]
+    fn any_fragment(&mut self, from: Rank, head: Head, body: &[u8]) -> Flow {
+        let understood = match head.kind() {
+            Some(Kind::Short | Kind::Eager | Kind::More | Kind::Offer | Kind::Starved) => {
+                self.sequenced(from, head, body)
+            }
+            Some(Kind::Credit) => {
+                let peer = self.peers.get(from);
+                peer.credit = peer.credit.saturating_add(head.argument() as usize);
+                Some(Flow::Continue)
+            }
+            Some(kind) => self.answer(from, kind, head, body).map(|()| Flow::Continue),
+            None => None,
+        };
+        understood.unwrap_or_else(|| {
+            self.fail(Error::Failed(format!(
+                "rank {from} sent a fragment that makes no sense here (header {:#x}, {} bytes); \
+                 check that all ranks use the same version of sendi",
+                head.0,
+                body.len()
+            )));
+            Flow::Enough
+        })
+    }
+
+    /// Handles the fragment if its turn has come, and then those that were waiting for it.
+    fn sequenced(&mut self, from: Rank, head: Head, body: &[u8]) -> Option<Flow> {
+        let peer = self.peers.get(from);
+        if head.sequence() != peer.next_in {
+            let repeated = peer.early.insert(head.sequence(), (head, body.into())).is_some();
+            // Past half the span, a number could be mistaken for one of the next lap.
+            return (!repeated && peer.early.len() < SEQUENCE_SPAN as usize / 2).then_some(Flow::Continue);
+        }
+        let mut flow = self.in_turn(from, head, body)?;
+        loop {
+            let peer = self.peers.get(from);
+            peer.next_in.advance();
+            if peer.early.is_empty() {
+                return Some(flow);
+            }
+            let Some((head, body)) = peer.early.remove(&peer.next_in) else { return Some(Flow::Continue) };
+            flow = self.in_turn(from, head, &body)?;
+        }
+    }
+
+    fn in_turn(&mut self, from: Rank, head: Head, body: &[u8]) -> Option<Flow> {
+        let kind = head.kind()?;
+        match kind {
+            Kind::Short => return Some(self.whole_message(head.envelope(from), body, None)),
+            Kind::More => return self.continue_assembly(from, body),
+            _ => {}
+        }
+        let (payload, long) = wire::split::<Long>(body)?;
+        let (envelope, len, sender) =
+            (long.envelope(from), long.len as usize, Request::from_bits(long.sender));
+        if kind != Kind::Eager {
+            if kind == Kind::Starved
+                && let Some(credit) = self.peers.get(from).account.starved(&mut self.spare_credit)
+            {
+                self.tell(from, Control::Credit(credit));
+            }
+            let offer = Offer { len, sender: sender?, key: RailKey::all_in(payload).next() };
+            return Some(self.kept_message(envelope, Content::Offered(offer)));
+        }
+        if payload.len() == len {
+            return Some(self.whole_message(envelope, payload, sender));
+        }
+        let destination = match self.take_receive(envelope) {
+            Some(request) => {
+                self.bind(request, envelope, len);
+                Destination::Receive { request, filled: 0 }
+            }
+            None => {
+                let mut bytes = Vec::new();
+                bytes.try_reserve_exact(len).ok()?;
+                Destination::Unexpected(bytes)
+            }
+        };
+        self.peers.get(from).assembly = Some(Assembly { envelope, len, sender, destination });
+        self.continue_assembly(from, payload)
+    }
+
+    fn continue_assembly(&mut self, from: Rank, payload: &[u8]) -> Option<Flow> {
+        let in_progress = &mut self.peers.get(from).assembly;
+        let assembly = in_progress.as_mut()?;
+        let filled = match &mut assembly.destination {
+            Destination::Receive { request, filled } => {
+                self.requests.slot(*request).buffer.write(*filled, payload);
+                *filled += payload.len();
+                *filled
+            }
+            Destination::Unexpected(bytes) => {
+                bytes.extend_from_slice(payload);
+                bytes.len()
+            }
+        };
+        if filled != assembly.len {
+            return (filled < assembly.len).then_some(Flow::Continue);
+        }
+        let Assembly { envelope, len, sender, destination } = in_progress.take()?;
+        Some(match destination {
+            Destination::Receive { request, .. } => {
+                self.finish_eager(request, from, len, sender);
+                self.appetite()
+            }
+            Destination::Unexpected(bytes) => self.kept_message(envelope, Content::Whole { bytes, sender }),
+        })
+    }
+
+    /// A message whose payload is still in the transport.
+    #[inline(always)]
+    fn whole_message(&mut self, envelope: Envelope, payload: &[u8], sender: Option<Request>) -> Flow {
+        let Some(request) = self.take_receive(envelope) else {
+            return self.keep_payload(envelope, payload, sender);
+        };
+        self.bind(request, envelope, payload.len()).buffer.write(0, payload);
+        self.finish_eager(request, envelope.peer, payload.len(), sender);
+        self.appetite()
+    }
+
+    #[inline(never)]
+    fn keep_payload(&mut self, envelope: Envelope, payload: &[u8], sender: Option<Request>) -> Flow {
+        self.keep(envelope, Content::of(payload, sender))
+    }
+
+    /// A message whose content is ours already.
+    fn kept_message(&mut self, envelope: Envelope, content: Content) -> Flow {
+        let Some(request) = self.take_receive(envelope) else { return self.keep(envelope, content) };
+        self.deliver(request, envelope, &content);
+        self.appetite()
+    }
+
+    #[inline]
+    fn keep(&mut self, envelope: Envelope, content: Content) -> Flow {
+        self.unexpected.push(envelope, content);
+        self.requests.events += 1;
+        Flow::Continue
+    }
+
+    #[inline(always)]
+    fn take_receive(&mut self, message: Envelope) -> Option<Request> {
+        let position = self.posted.find_receive(message)?;
+        Some(self.posted.take(position).1)
+    }
+
+    /// With no receive left, the next message would only be copied into the unexpected queue.
+    #[inline(always)]
+    fn appetite(&self) -> Flow {
+        if self.posted.is_empty() { Flow::Enough } else { Flow::Continue }
+    }
+}

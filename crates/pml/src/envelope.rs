@@ -1,0 +1,70 @@
+//! The words in which callers describe a message and hear of its end.
+
+use sendi_btl::Rank;
+
+/// Matches a message from any rank.
+pub const ANY_SOURCE: Rank = Rank::MAX;
+/// Matches a message with any tag.
+pub const ANY_TAG: i32 = -1;
+
+/// What matching looks at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Envelope {
+    /// The communicator, by the number that the receiver gave it.
+    pub context: u32,
+    /// The destination of a send; the source of a receive, or [`ANY_SOURCE`].
+    pub peer: Rank,
+    /// Not negative, or [`ANY_TAG`] for a receive.
+    pub tag: i32,
+}
+
+impl Envelope {
+    /// Whether a receive with this envelope takes `message` (MPI 5.0, 3.2.4).
+    #[inline]
+    pub fn accepts(self, message: Self) -> bool {
+        self.context == message.context
+            && (self.peer == message.peer || self.peer == ANY_SOURCE)
+            && (self.tag == message.tag || self.tag == ANY_TAG)
+    }
+}
+
+/// When a send is complete (MPI 5.0, 3.4).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// Once its buffer is free.
+    Standard,
+    /// Once a receive has also matched it.
+    Synchronous,
+}
+
+/// When send-immediate is tried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Immediate {
+    /// On the peer's sendi list, before any request exists.
+    Early,
+    /// After the request is built, on the transport that the scheduler picked.
+    Late,
+    /// Never.
+    Off,
+}
+
+/// How a send or a receive ended, or what a probe found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Outcome {
+    /// The other rank.
+    pub peer: Rank,
+    /// The message's tag.
+    pub tag: i32,
+    /// The message's length in bytes, as it was sent.
+    pub len: usize,
+    /// Whether it was longer than the receive buffer, which then holds its beginning.
+    pub truncated: bool,
+    /// Whether the receive was cancelled before it matched.
+    pub cancelled: bool,
+}
+
+impl Outcome {
+    pub(crate) fn of(envelope: Envelope, len: usize) -> Self {
+        Self { peer: envelope.peer, tag: envelope.tag, len, truncated: false, cancelled: false }
+    }
+}

@@ -1,0 +1,126 @@
+//! The point-to-point management layer (PML): it matches messages with receives, keeps them in order,
+//! bounds what waits unreceived, and chooses the transport and protocol for each.
+//!
+//! It makes no system call and reads no clock, so a simulation can drive many ranks in one thread. Ranks
+//! here are always ranks of the whole job.
+//!
+//! A message goes out through `send`, arrives through `arrive`, and meets its receive in `recv`. One above
+//! the eager limit sends only its envelope that way, and its bytes follow through `rendezvous`.
+
+mod arrive;
+#[allow(unsafe_code)]
+mod buffer;
+mod counters;
+mod credit;
+mod envelope;
+mod matching;
+mod peer;
+mod progress;
+mod recv;
+mod rendezvous;
+mod request;
+mod routes;
+mod send;
+mod stripe;
+mod transports;
+mod wire;
+
+use std::collections::VecDeque;
+
+pub use buffer::{Allocation, Buffer};
+pub use counters::{Counters, Path, Traffic, TransportCounters};
+pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Immediate, Mode, Outcome};
+pub use recv::Message;
+pub use request::Request;
+pub use routes::RouteNames;
+use sendi_btl::{Error, Rank, ServiceBell};
+pub use transports::Transport;
+
+/// What a PML is made with. All ranks of a job use the same.
+#[derive(Debug, Clone, Copy)]
+pub struct Config {
+    /// The number of ranks.
+    pub size: u32,
+    /// When send-immediate is tried.
+    pub immediate: Immediate,
+    /// The most bytes of unexpected payload that this rank holds, from all senders together.
+    pub budget: usize,
+    /// The first sequence number between any two ranks. Tests put it just below [`SEQUENCE_SPAN`].
+    pub first_sequence: u32,
+}
+
+/// Sequence numbers wrap to zero here.
+pub const SEQUENCE_SPAN: u32 = 1 << wire::SEQUENCE_BITS;
+
+/// One rank's messaging state, with its transports.
+pub struct Pml {
+    transports: transports::Transports,
+    state: State,
+    immediate: Immediate,
+    loans: rendezvous::Loans,
+    bell: ServiceBell,
+}
+
+/// All but the transports, so that one of them can report to it while being polled.
+struct State {
+    peers: peer::Peers,
+    requests: request::Requests,
+    posted: matching::Queue<Request>,
+    unexpected: matching::Queue<recv::Content>,
+    /// Work that an arrival caused and that needs a transport.
+    chores: VecDeque<progress::Chore>,
+    /// The peers with a backlog.
+    blocked: Vec<Rank>,
+    /// The part of the budget that no peer has been granted.
+    spare_credit: usize,
+    fragments_received: u64,
+    fault: Option<Error>,
+}
+
+impl Pml {
+    /// A PML over `transports`. It rings `bell` when it leaves sends waiting.
+    pub fn new(config: Config, transports: Vec<Transport>, bell: ServiceBell) -> Self {
+        let (window, spare_credit) = credit::divide(config.budget, config.size);
+        let state = State {
+            peers: peer::Peers::new(config.size, window, config.first_sequence),
+            requests: Default::default(),
+            posted: Default::default(),
+            unexpected: Default::default(),
+            chores: VecDeque::new(),
+            blocked: Vec::new(),
+            spare_credit,
+            fragments_received: 0,
+            fault: None,
+        };
+        Self {
+            transports: transports::Transports::new(transports),
+            state,
+            immediate: config.immediate,
+            loans: Default::default(),
+            bell,
+        }
+    }
+
+    /// Changes when send-immediate is tried. Ranks need not agree on it.
+    pub fn set_immediate(&mut self, immediate: Immediate) {
+        self.immediate = immediate;
+    }
+
+    /// The transports, for their descriptors and facts.
+    pub fn transports(&self) -> &[Transport] {
+        self.transports.all()
+    }
+
+    /// The failure that ends the job, if there has been one.
+    pub fn fault(&self) -> Option<&Error> {
+        self.state.fault.as_ref()
+    }
+}
+
+impl State {
+    #[cold]
+    fn fail(&mut self, error: Error) {
+        self.fault.get_or_insert(error);
+        self.requests.call_attention();
+    }
+}

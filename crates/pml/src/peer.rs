@@ -1,0 +1,82 @@
+//! What is kept for each peer. One that is never used costs a pointer.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use sendi_btl::Rank;
+
+use crate::Request;
+use crate::arrive::Assembly;
+use crate::credit::Account;
+use crate::progress::Control;
+use crate::rendezvous::Stripe;
+use crate::routes::Routes;
+use crate::wire::{Head, Sequence};
+
+pub struct Peer {
+    pub next_out: Sequence,
+    pub next_in: Sequence,
+    /// What eager messages to the peer may still cost.
+    pub credit: usize,
+    pub account: Account,
+    /// Empty until the first send to the peer.
+    pub routes: Routes,
+    /// Sends that wait for room, in order.
+    pub sends: VecDeque<Request>,
+    pub controls: VecDeque<Control>,
+    pub stripes: VecDeque<Stripe>,
+    /// Whether it is listed in `State::blocked`.
+    pub is_blocked: bool,
+    /// The eager message whose next bytes are due.
+    pub assembly: Option<Assembly>,
+    /// Fragments that overtook an earlier one on another rail.
+    pub early: FxHashMap<Sequence, (Head, Box<[u8]>)>,
+}
+
+const _: () = assert!(size_of::<Peer>() <= 512 && size_of::<Option<Box<Peer>>>() == 8);
+
+pub struct Peers {
+    all: Vec<Option<Box<Peer>>>,
+    window: usize,
+    first_sequence: Sequence,
+}
+
+impl Peers {
+    pub fn new(size: u32, window: usize, first_sequence: u32) -> Self {
+        Self { all: (0..size).map(|_| None).collect(), window, first_sequence: Sequence::new(first_sequence) }
+    }
+
+    #[inline]
+    pub fn known(&mut self, rank: Rank) -> Option<&mut Peer> {
+        self.all.get_mut(rank as usize)?.as_deref_mut()
+    }
+
+    /// Panics if there is no such rank.
+    #[inline]
+    pub fn get(&mut self, rank: Rank) -> &mut Peer {
+        self.all[rank as usize].get_or_insert_with(|| Peer::new(self.window, self.first_sequence))
+    }
+}
+
+impl Peer {
+    #[cold]
+    fn new(window: usize, first_sequence: Sequence) -> Box<Self> {
+        Box::new(Self {
+            next_out: first_sequence,
+            next_in: first_sequence,
+            credit: window,
+            account: Account::new(window),
+            routes: Routes::default(),
+            sends: VecDeque::new(),
+            controls: VecDeque::new(),
+            stripes: VecDeque::new(),
+            is_blocked: false,
+            assembly: None,
+            early: FxHashMap::default(),
+        })
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !(self.sends.is_empty() && self.controls.is_empty() && self.stripes.is_empty())
+    }
+}

@@ -1,0 +1,257 @@
+//! Messages whose bytes wait at the sender until a receive has matched.
+//!
+//! On a single rail with `get`, the offer carries a key, the receiver fetches the bytes and says `Done`.
+//! Otherwise it answers `Ready`, with a key for each rail that has `put`, and the sender stripes the bytes
+//! over its rails: by `put` and `Written` where it has a key, and else in `Data` fragments.
+
+use std::ops::Range;
+
+use bytemuck::bytes_of;
+use rustc_hash::FxHashMap;
+use sendi_btl::{Access, Body, Key, Rank, Transfer};
+use smallvec::SmallVec;
+
+use crate::progress::{Chore, Control};
+use crate::request::Stage;
+use crate::routes::Route;
+use crate::send::{next_part, with_body};
+use crate::wire::{self, Head, Kind, Long, RailKey, Ready};
+use crate::{Path, Pml, Request, State, stripe};
+
+/// The receiver's record of an offered message.
+#[derive(Debug, Clone, Copy)]
+pub struct Offer {
+    pub len: usize,
+    pub sender: Request,
+    pub key: Option<RailKey>,
+}
+
+/// One rail's share of a send, going out in fragments.
+pub struct Stripe {
+    request: Request,
+    route: Route,
+    unsent: Range<usize>,
+}
+
+/// What the transports hold of requests' buffers. A request completes only once it has nothing here.
+#[derive(Default)]
+pub struct Loans {
+    keys: FxHashMap<Request, SmallVec<[(Route, Key); 1]>>,
+    transfers: FxHashMap<u64, (Request, Route, usize)>,
+    last_token: u64,
+}
+
+impl Loans {
+    pub fn has_transfers(&self) -> bool {
+        !self.transfers.is_empty()
+    }
+}
+
+impl Pml {
+    /// Sends the envelope of a queued send. Returns whether there was room.
+    pub(crate) fn offer(&mut self, request: Request, kind: Kind) -> bool {
+        let slot = self.state.requests.slot(request);
+        let (rank, long) = (slot.envelope.peer, Long::new(slot.envelope, slot.len, Some(request)));
+        // The key of an earlier attempt is kept, since exposing may be costly.
+        let key = match (&self.state.peers.get(rank).routes.bulk[..], self.loans.keys.get(&request)) {
+            (_, Some(keys)) => keys.first().map(|(route, key)| RailKey { words: key.0, rail: route.rail }),
+            (&[route], None) if route.get && kind == Kind::Offer => self.expose(request, route, Access::Read),
+            _ => None,
+        };
+        let mut body = SmallVec::<[u8; 64]>::from_slice(bytemuck::cast_slice(key.as_slice()));
+        body.extend_from_slice(bytes_of(&long));
+        let head = Head::new(kind, 0).numbered(self.state.peers.get(rank).next_out);
+        let sent = self.emit_anywhere(rank, head, &body);
+        if sent {
+            self.state.peers.get(rank).next_out.advance();
+            self.state.requests.slot(request).stage = Stage::Offered;
+        }
+        sent
+    }
+
+    /// A receive has matched `offer`.
+    pub(crate) fn accept(&mut self, request: Request, offer: Offer) {
+        let slot = self.state.requests.slot(request);
+        let (rank, accepted) = (slot.envelope.peer, offer.len.min(slot.buffer.len()));
+        (slot.remaining, slot.partner) = (accepted, Some(offer.sender));
+        if !self.route(rank) {
+            return;
+        }
+        if accepted == 0 {
+            self.state.tell(rank, Control::Done(offer.sender));
+            return self.settle(request);
+        }
+        let routes = &self.state.peers.get(rank).routes;
+        let (bulk, is_large) =
+            (SmallVec::<[Route; 2]>::from_slice(&routes.bulk), offer.len > routes.eager_limit);
+        let room = routes.eager.iter().map(|route| route.fragment_limit).min().unwrap_or(0);
+        if let Some(key) = offer.key
+            && let Some(route) = bulk.iter().find(|route| route.get && route.rail == key.rail)
+            && self.transfer(request, *route, Path::Get, key.key(), 0..accepted)
+        {
+            return;
+        }
+        let most_keys = (room - size_of::<Ready>()) / size_of::<RailKey>();
+        let rails = bulk.iter().filter(|route| route.put && is_large).take(most_keys);
+        let keys: Vec<RailKey> =
+            rails.filter_map(|route| self.expose(request, *route, Access::Write)).collect();
+        let ready = Ready { receiver: request.to_bits(), accepted: accepted as u64 };
+        let body = [bytemuck::cast_slice(&keys), bytes_of(&ready)].concat();
+        self.state.tell(rank, Control::Ready(offer.sender, body.into()));
+    }
+
+    /// The receiver is ready for `accepted` bytes of an offered send.
+    pub(crate) fn stream(&mut self, request: Request, accepted: usize, keys: &[RailKey]) {
+        let rank = self.state.requests.slot(request).envelope.peer;
+        let shares = stripe::split(&self.state.peers.get(rank).routes.bulk, accepted);
+        for (route, share) in shares.collect::<SmallVec<[_; 2]>>() {
+            let key = keys.iter().find(|key| route.put && key.rail == route.rail);
+            let put =
+                key.is_some_and(|key| self.transfer(request, route, Path::Put, key.key(), share.clone()));
+            self.transports.of(&route).counters.count(if put { Path::Put } else { Path::Copy }, share.len());
+            if !put {
+                self.state.peers.get(rank).stripes.push_back(Stripe { request, route, unsent: share });
+            }
+        }
+        self.drain(rank);
+    }
+
+    /// Sends the data fragments that `rank`'s rails have room for. Returns whether there were any.
+    pub(crate) fn advance_stripes(&mut self, rank: Rank) -> bool {
+        let mut stripes = std::mem::take(&mut self.state.peers.get(rank).stripes);
+        let mut full = SmallVec::<[u32; 4]>::new();
+        let rails = self.state.peers.get(rank).routes.bulk.len();
+        let (mut moved, mut visited) = (false, 0);
+        for Stripe { request, route, unsent } in &mut stripes {
+            if full.len() >= rails {
+                break;
+            }
+            visited += 1;
+            while unsent.start < unsent.end && !full.contains(&route.rail) {
+                let slot = self.state.requests.slot(*request);
+                let head = Head::new(Kind::Data, slot.partner.map_or(0, Request::to_bits));
+                let offset = (unsent.start as u64).to_ne_bytes();
+                let part = next_part(route, unsent.clone(), &offset);
+                let emit = |body: Body| self.transports.emit(route, self.immediate, head, body);
+                if with_body(&slot.buffer, part.clone(), &offset, emit).is_ok() {
+                    (unsent.start, moved) = (part.end, true);
+                    self.count_down(*request, part.len());
+                } else {
+                    full.push(route.rail);
+                }
+            }
+        }
+        // Only the front is touched, so that a long backlog costs no more per call than a short one.
+        for place in (0..visited).rev() {
+            if stripes[place].unsent.is_empty() {
+                stripes.remove(place);
+            }
+        }
+        self.state.peers.get(rank).stripes = stripes;
+        moved
+    }
+
+    /// A `get` or `put` is done.
+    pub(crate) fn transferred(&mut self, token: u64) {
+        let Some((request, route, len)) = self.loans.transfers.remove(&token) else { return };
+        let slot = self.state.requests.slot(request);
+        let (rank, partner) = (slot.envelope.peer, slot.partner.expect("set before the transfer"));
+        let is_put = slot.stage == Stage::Streaming;
+        self.state
+            .tell(rank, if is_put { Control::Written(partner, route, len) } else { Control::Done(partner) });
+        self.count_down(request, len);
+    }
+
+    fn count_down(&mut self, request: Request, len: usize) {
+        let slot = self.state.requests.slot(request);
+        slot.remaining -= len;
+        if slot.remaining == 0 {
+            self.settle(request);
+        }
+    }
+
+    /// Takes back the request's keys, and completes it.
+    pub(crate) fn settle(&mut self, request: Request) {
+        let slot = self.state.requests.slot(request);
+        let fetched = (slot.stage == Stage::Fetched).then_some(slot.len);
+        for (route, key) in self.loans.keys.remove(&request).unwrap_or_default() {
+            let transport = self.transports.of(&route);
+            transport.btl.conceal(route.endpoint, key);
+            fetched.inspect(|&len| transport.counters.count(Path::Get, len));
+        }
+        self.state.requests.finish(request, Stage::Complete);
+    }
+
+    fn expose(&mut self, request: Request, route: Route, access: Access) -> Option<RailKey> {
+        let slot = self.state.requests.slot(request);
+        let region = slot.buffer.region()?.part(0, slot.remaining);
+        let key = self.transports.btl(&route).expose(route.endpoint, region, access)?;
+        self.loans.keys.entry(request).or_default().push((route, key));
+        Some(RailKey { words: key.0, rail: route.rail })
+    }
+
+    /// Starts a `get` or a `put` of `part` of the message. Returns whether the transport took it.
+    fn transfer(
+        &mut self,
+        request: Request,
+        route: Route,
+        path: Path,
+        remote: Key,
+        part: Range<usize>,
+    ) -> bool {
+        let Some(region) = self.state.requests.slot(request).buffer.region() else { return false };
+        self.loans.last_token += 1;
+        let token = self.loans.last_token;
+        let transfer =
+            Transfer { local: region.part(part.start, part.len()), remote, offset: part.start, token };
+        let btl = self.transports.btl(&route);
+        let started = if path == Path::Get {
+            btl.get(route.endpoint, transfer)
+        } else {
+            btl.put(route.endpoint, transfer)
+        };
+        if started.is_ok() {
+            self.loans.transfers.insert(token, (request, route, part.len()));
+        }
+        started.is_ok()
+    }
+}
+
+impl State {
+    /// Handles a fragment that names one of our requests. `None` if it does not fit that request.
+    pub(crate) fn answer(&mut self, from: Rank, kind: Kind, head: Head, body: &[u8]) -> Option<()> {
+        let request = Request::from_bits(head.argument())?;
+        self.requests.get(request).filter(|slot| slot.envelope.peer == from)?;
+        let slot = self.requests.slot(request);
+        let arrived = match (kind, slot.stage) {
+            (Kind::Done, Stage::Unacknowledged) => {
+                self.requests.finish(request, Stage::Complete);
+                return Some(());
+            }
+            (Kind::Done, Stage::Offered) => {
+                slot.stage = Stage::Fetched;
+                slot.remaining
+            }
+            (Kind::Ready, Stage::Offered) => {
+                let (keys, ready) = wire::split::<Ready>(body)?;
+                let accepted = Some(ready.accepted as usize).filter(|len| (1..=slot.len).contains(len))?;
+                (slot.stage, slot.remaining) = (Stage::Streaming, accepted);
+                slot.partner = Some(Request::from_bits(ready.receiver)?);
+                self.chores.push_back(Chore::Stream(request, accepted, RailKey::all_in(keys).collect()));
+                return Some(());
+            }
+            (Kind::Data, Stage::Matched) => {
+                let (payload, offset) = wire::split::<u64>(body)?;
+                slot.buffer.write(offset as usize, payload);
+                payload.len()
+            }
+            (Kind::Written, Stage::Matched) => wire::split::<u64>(body)?.1 as usize,
+            _ => return None,
+        };
+        slot.remaining = slot.remaining.checked_sub(arrived)?;
+        if slot.remaining == 0 {
+            self.chores.push_back(Chore::Settle(request));
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,141 @@
+//! The three lists that say how a peer is reached, computed when it is first sent to.
+
+use std::cmp::Reverse;
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+use sendi_btl::{Endpoint, Error, Link, Rank};
+use smallvec::SmallVec;
+
+use crate::Pml;
+use crate::transports::Transports;
+
+/// One rail of one transport.
+#[derive(Debug, Clone, Copy)]
+pub struct Route {
+    pub transport: u16,
+    pub get: bool,
+    pub put: bool,
+    pub endpoint: Endpoint,
+    /// The same at both ends.
+    pub rail: u32,
+    pub bandwidth: u32,
+    /// Bodies shorter than this may go by send-immediate; none if it is zero.
+    pub sendi_below: usize,
+    pub fragment_limit: usize,
+}
+
+#[derive(Default)]
+pub struct Routes {
+    /// The rails with send-immediate, fastest first. Small messages keep to the first until it refuses.
+    pub sendi: SmallVec<[Route; 1]>,
+    /// Every rail, for eager messages and control: those with send-immediate first.
+    pub eager: Vec<Route>,
+    /// The rails over which large messages are striped, fastest first.
+    pub bulk: Vec<Route>,
+    /// The eager bytes that each rail in `eager` has been picked for.
+    pub picked: Vec<u64>,
+    pub eager_limit: usize,
+    names: RouteNames,
+}
+
+/// A peer's lists for people to read, each rail as `transport` or `transport:interface`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RouteNames {
+    /// Tried in order by a small send, before any request exists.
+    pub sendi: Vec<String>,
+    /// Carry the other eager messages.
+    pub eager: Vec<String>,
+    /// Share large messages.
+    pub bulk: Vec<String>,
+    /// The largest message that is sent before its receive has matched.
+    pub eager_limit: usize,
+}
+
+impl Routes {
+    /// Only the nearest class of transports that reaches the peer is used, or even asked.
+    fn compute(transports: &mut Transports, peer: Rank) -> Result<Self, Error> {
+        let mut rails: Vec<(Route, String)> = Vec::new();
+        let (mut nearest, mut eager_limit) = (None, usize::MAX);
+        for (index, transport) in transports.iter_mut().enumerate() {
+            if nearest.is_some_and(|class| class < transport.class) {
+                break;
+            }
+            for link in transport.btl.reach(peer)? {
+                nearest = Some(transport.class);
+                eager_limit = eager_limit.min(link.eager_limit);
+                let separator = if link.rail.is_empty() { "" } else { ":" };
+                let name = format!("{}{separator}{}", transport.name, link.rail);
+                rails.push((Route::new(index, transport.name, &link), name));
+            }
+        }
+        if rails.is_empty() {
+            let tried: Vec<_> = transports.all().iter().map(|transport| transport.name).collect();
+            return Err(Error::Failed(format!(
+                "none of the transports {} reaches rank {peer}; unset SENDI_BTL or add one that does",
+                tried.join(", ")
+            )));
+        }
+        rails.sort_by_key(|(route, _)| Reverse(route.bandwidth));
+        let (bulk, bulk_names) = rails.iter().cloned().unzip();
+        rails.sort_by_key(|(route, _)| route.sendi_below == 0);
+        let (sendi, sendi_names) = rails.iter().filter(|(route, _)| route.sendi_below > 0).cloned().unzip();
+        let picked = vec![0; rails.len()];
+        let (eager, eager_names) = rails.into_iter().unzip();
+        let names = RouteNames { sendi: sendi_names, eager: eager_names, bulk: bulk_names, eager_limit };
+        Ok(Self { sendi, eager, bulk, picked, eager_limit, names })
+    }
+}
+
+impl Route {
+    fn new(transport: usize, name: &str, link: &Link) -> Self {
+        Self {
+            transport: transport as u16,
+            get: link.get,
+            put: link.put,
+            endpoint: link.endpoint,
+            rail: (FxBuildHasher.hash_one(name) as u32).wrapping_add(link.id),
+            bandwidth: link.bandwidth.max(1),
+            sendi_below: link.sendi_limit.map_or(0, |limit| limit.min(link.eager_limit) + 1),
+            fragment_limit: link.fragment_limit,
+        }
+    }
+}
+
+impl Pml {
+    /// Makes sure that `peer` has its lists. If not, the job has a fault.
+    #[inline]
+    pub(crate) fn route(&mut self, peer: Rank) -> bool {
+        !self.state.peers.get(peer).routes.eager.is_empty() || self.reroute(peer)
+    }
+
+    #[cold]
+    pub(crate) fn reroute(&mut self, peer: Rank) -> bool {
+        if self.state.fault.is_none() {
+            match Routes::compute(&mut self.transports, peer) {
+                Ok(routes) => {
+                    routes.eager.iter().for_each(|route| self.transports.start_polling(route));
+                    self.state.peers.get(peer).routes = routes;
+                }
+                Err(error) => self.state.fail(error),
+            }
+        }
+        self.state.fault.is_none()
+    }
+
+    /// How `peer` is reached. The lists are empty if it is not, which is a fault.
+    pub fn routes(&mut self, peer: Rank) -> RouteNames {
+        self.route(peer);
+        self.state.peers.get(peer).routes.names.clone()
+    }
+
+    /// Makes the death of `peer` a fault, even if the two never talk.
+    pub fn watch(&mut self, peer: Rank) {
+        if self.route(peer) {
+            let route = self.state.peers.get(peer).routes.eager[0];
+            if let Err(error) = self.transports.btl(&route).watch(peer) {
+                self.state.fail(error);
+            }
+        }
+    }
+}

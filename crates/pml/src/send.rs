@@ -1,0 +1,191 @@
+//! Sending: the fast path over the sendi list, and the queue for everything that it does not take.
+
+use std::ops::Range;
+
+use sendi_btl::{Body, Rank, Refused};
+
+use crate::request::Stage;
+use crate::routes::Route;
+use crate::wire::{Head, Kind, Long};
+use crate::{Buffer, Envelope, Immediate, Mode, Path, Pml, Request, credit, stripe};
+
+impl Pml {
+    /// Starts a send. `None` means that it is complete already, and no request is left to take.
+    /// Panics if `to.peer` is no rank of the job.
+    #[inline(always)]
+    pub fn send(&mut self, to: Envelope, from: Buffer, mode: Mode) -> Option<Request> {
+        if mode == Mode::Standard && from.bytes().is_some_and(|bytes| self.send_early(to, Body::Bytes(bytes)))
+        {
+            return None;
+        }
+        self.send_with_request(to, from, mode)
+    }
+
+    /// Sends by send-immediate or not at all, and says which. A refusal makes progress towards room.
+    #[inline]
+    pub fn try_send(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+        self.send_early(to, Body::Bytes(bytes)) || self.try_send_again(to, bytes)
+    }
+
+    fn try_send_again(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+        self.progress();
+        if !self.route(to.peer) || self.immediate == Immediate::Off {
+            return false;
+        }
+        match Head::short(to) {
+            Some(head) => self.walk_sendi_list(to.peer, head, bytes.len(), Body::Bytes(bytes)),
+            None => {
+                let long = Long::new(to, bytes.len(), None);
+                let write = &mut |room: &mut [u8]| {
+                    let (payload, trailer) = room.split_at_mut(bytes.len());
+                    payload.copy_from_slice(bytes);
+                    trailer.copy_from_slice(bytemuck::bytes_of(&long));
+                };
+                let body = Body::Packed { len: bytes.len() + size_of::<Long>(), write };
+                self.walk_sendi_list(to.peer, Head::new(Kind::Eager, 0), bytes.len(), body)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn send_early(&mut self, to: Envelope, body: Body) -> bool {
+        self.immediate == Immediate::Early
+            && Head::short(to).is_some_and(|head| self.walk_sendi_list(to.peer, head, body.len(), body))
+    }
+
+    /// The fast path. The sequence number and the credit are spent only on acceptance.
+    #[inline(always)]
+    fn walk_sendi_list(&mut self, rank: Rank, head: Head, len: usize, mut body: Body) -> bool {
+        let Some(peer) = self.state.peers.known(rank) else { return false };
+        for route in &peer.routes.sendi {
+            let transport = self.transports.of(route);
+            let result = if body.len() >= route.sendi_below {
+                Err(Refused::TooLarge)
+            } else if !peer.sends.is_empty() {
+                Err(Refused::Backlog)
+            } else if peer.credit < credit::cost(len) {
+                Err(Refused::NoRoom)
+            } else {
+                transport.btl.sendi(route.endpoint, head.numbered(peer.next_out).0, body.reborrow())
+            };
+            match result {
+                Ok(()) => {
+                    peer.next_out.advance();
+                    peer.credit -= credit::cost(len);
+                    transport.counters.count(Path::Sendi, len);
+                    return true;
+                }
+                Err(reason) => transport.counters.refusals[reason as usize] += 1,
+            }
+        }
+        false
+    }
+
+    fn send_with_request(&mut self, to: Envelope, from: Buffer, mode: Mode) -> Option<Request> {
+        let len = from.len();
+        if mode == Mode::Standard && from.bytes().is_none() {
+            let body = Body::Packed { len, write: &mut |room| from.read(0, room) };
+            if self.send_early(to, body) {
+                return None;
+            }
+        }
+        let routed = self.route(to.peer);
+        let peer = self.state.peers.get(to.peer);
+        if len <= peer.routes.eager_limit && peer.credit < credit::cost(len) {
+            // A rank that only sends has not seen the credit that came back.
+            self.progress();
+        }
+        let (request, slot) = self.state.requests.insert(Stage::Queued, to, from);
+        (slot.len, slot.remaining, slot.synchronous) = (len, len, mode == Mode::Synchronous);
+        if routed {
+            self.state.peers.get(to.peer).sends.push_back(request);
+            self.drain(to.peer);
+        }
+        self.take(request).is_none().then_some(request)
+    }
+
+    /// Sends what there is room for of the first queued send to `rank`. Returns whether all of it left.
+    pub(crate) fn advance_send(&mut self, rank: Rank, request: Request) -> bool {
+        let (slot, peer) = (self.state.requests.slot(request), self.state.peers.get(rank));
+        if slot.stage == Stage::Queued {
+            if slot.len > peer.routes.eager_limit {
+                return self.offer(request, Kind::Offer);
+            }
+            if peer.credit < credit::cost(slot.len) {
+                return self.offer(request, Kind::Starved);
+            }
+        }
+        loop {
+            let (slot, routes) = (self.state.requests.slot(request), &mut self.state.peers.get(rank).routes);
+            if slot.stage != Stage::Queued && slot.remaining == 0 {
+                break;
+            }
+            let (start, rails) = (stripe::pick(routes, slot.remaining), routes.eager.len());
+            if !(start..rails).chain(0..start).any(|place| self.send_eager_fragment(rank, request, place)) {
+                return false;
+            }
+        }
+        let slot = self.state.requests.slot(request);
+        if slot.synchronous {
+            slot.stage = Stage::Unacknowledged;
+        } else {
+            self.state.requests.finish(request, Stage::Complete);
+        }
+        true
+    }
+
+    /// Offers the next fragment of an eager message to the rail at `place` in the eager list.
+    #[inline]
+    fn send_eager_fragment(&mut self, rank: Rank, request: Request, place: usize) -> bool {
+        let (slot, peer) = (self.state.requests.slot(request), self.state.peers.get(rank));
+        let route = &peer.routes.eager[place];
+        let is_first = slot.stage == Stage::Queued;
+        let long = Long::new(slot.envelope, slot.len, slot.synchronous.then_some(request));
+        let (head, trailer) = match Head::short(slot.envelope) {
+            _ if !is_first => (Head::new(Kind::More, 0), &[][..]),
+            Some(head) if !slot.synchronous && slot.len <= route.fragment_limit => (head, &[][..]),
+            _ => (Head::new(Kind::Eager, 0), bytemuck::bytes_of(&long)),
+        };
+        let part = next_part(route, slot.len - slot.remaining..slot.len, trailer);
+        let head = head.numbered(peer.next_out);
+        let emit = |body: Body| self.transports.emit(route, self.immediate, head, body);
+        let Ok(path) = with_body(&slot.buffer, part.clone(), trailer, emit) else { return false };
+        peer.next_out.advance();
+        slot.remaining -= part.len();
+        if is_first {
+            slot.stage = Stage::Sending;
+            peer.credit -= credit::cost(slot.len);
+            let path = if slot.remaining == 0 { path } else { Path::Eager };
+            let counters = &mut self.transports.of(route).counters;
+            counters.count(path, slot.len);
+            counters.other_fragments -= u64::from(path == Path::Sendi);
+        }
+        true
+    }
+}
+
+/// As much of `unsent` as fits one fragment with `trailer`. Cuts fall between cache lines if they can.
+#[inline]
+pub fn next_part(route: &Route, unsent: Range<usize>, trailer: &[u8]) -> Range<usize> {
+    let room = route.fragment_limit - trailer.len();
+    let len = match room {
+        _ if unsent.len() <= room => unsent.len(),
+        ..64 => room,
+        _ => room & !63,
+    };
+    unsent.start..unsent.start + len
+}
+
+/// Lends `emit` a body that holds `part` of the buffer, then `trailer`.
+#[inline]
+pub fn with_body<T>(buffer: &Buffer, part: Range<usize>, trailer: &[u8], emit: impl FnOnce(Body) -> T) -> T {
+    let write = &mut |room: &mut [u8]| {
+        let (payload, rest) = room.split_at_mut(part.len());
+        buffer.read(part.start, payload);
+        rest.copy_from_slice(trailer);
+    };
+    emit(match buffer.bytes() {
+        Some(bytes) if trailer.is_empty() => Body::Bytes(&bytes[part.clone()]),
+        _ => Body::Packed { len: part.len() + trailer.len(), write },
+    })
+}
