@@ -1,0 +1,45 @@
+//! The TCP transport: one connection for each pair of interfaces that joins two ranks, made on first use.
+//!
+//! Both ends of a connection prove that they belong to the job. What they then send is not encrypted.
+
+mod address;
+mod connect;
+#[doc(hidden)]
+pub mod frame;
+mod inbox;
+mod interface;
+#[allow(unsafe_code)]
+mod memory;
+mod meter;
+mod outbox;
+mod rail;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use sendi_btl::settings::{Range, Setting};
+use sendi_btl::{Component, Job, LatencyClass};
+
+/// The TCP transport. Unless it is asked for, only a job on several hosts opens it.
+pub const COMPONENT: Component = Component {
+    name: "tcp",
+    class: LatencyClass::Socket,
+    settings: &[INTERFACES, LINK_TIMEOUT],
+    by_default: Job::spans_hosts,
+    open: |setup| Ok(Box::new(transport::Tcp::open(setup)?)),
+};
+
+const INTERFACES: Setting = Setting {
+    name: "SENDI_TCP_INTERFACES",
+    default: "",
+    range: Range::Text("interface names or subnets with commas between, such as eth0,10.1.0.0/16"),
+    help: "The interfaces that TCP may use between hosts; all that are up unless set.",
+};
+
+/// How long a link may be silent. The kernel gives up on a data connection by itself after 924 s.
+pub const LINK_TIMEOUT: Setting = Setting {
+    name: "SENDI_LINK_TIMEOUT",
+    default: "60",
+    range: Range::Number(2, 900),
+    help: "The seconds for which another host may be out of reach before the job ends.",
+};

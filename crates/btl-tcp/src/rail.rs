@@ -1,0 +1,200 @@
+//! One connection to one peer: when to write, and what to do with each frame read.
+
+use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
+
+use sendi_btl::{Body, Error, Flow, Rank, Sink, Transfer};
+
+use crate::connect::{self, Connection};
+use crate::frame::Frame;
+use crate::inbox::{self, Inbox};
+use crate::memory::Exposed;
+use crate::meter::Meter;
+use crate::outbox::Outbox;
+
+/// A send that follows another this closely, with no poll between, is part of a burst.
+const BURST_GAP: Duration = Duration::from_micros(10);
+/// A burst is written whenever it has grown to this.
+const BURST_BYTES: usize = 32 << 10;
+/// From this size on, copying a body to join it to others costs more than it saves.
+const LARGE_BODY: usize = 8 << 10;
+
+/// What all rails of a rank share.
+#[derive(Default)]
+pub struct Common {
+    pub exposed: Exposed,
+    /// Counts the polls, each of which ends a burst.
+    pub polls: u64,
+    /// Transfers that are done and not reported yet.
+    pub done: Vec<u64>,
+    inboxes: Spares,
+    outboxes: Spares,
+}
+
+/// Buffers that no rail needs now, so that an idle rail holds none.
+#[derive(Default)]
+struct Spares(Vec<Vec<u8>>);
+
+impl Spares {
+    #[inline]
+    fn lend(&mut self, buffer: &mut Vec<u8>) {
+        if buffer.capacity() == 0 {
+            *buffer = self.0.pop().unwrap_or_default();
+        }
+    }
+
+    #[inline]
+    fn reclaim(&mut self, buffer: &mut Vec<u8>) {
+        let buffer = std::mem::take(buffer);
+        if self.0.len() < 4 && buffer.capacity() > 0 {
+            self.0.push(buffer);
+        }
+    }
+}
+
+/// How reading a rail ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intake {
+    Nothing,
+    Something,
+    /// The sink has had enough, and whole frames may be left in the inbox.
+    Interrupted,
+}
+
+pub struct Rail {
+    pub peer: Rank,
+    /// `None` until it is made, and after it is lost.
+    pub connection: Option<Connection>,
+    pub outbox: Outbox,
+    inbox: Inbox,
+    /// Present if the peer has several rails.
+    pub meter: Option<Box<Meter>>,
+    /// The poll count and the time of the last send.
+    last_send: Option<(u64, Instant)>,
+    /// Whether the socket did not take all of the last write.
+    pub full: bool,
+    /// Whether a send was refused and its caller has not been told of room since.
+    pub refused: bool,
+    /// Whether it is on the transport's list of rails with something to write.
+    pub listed: bool,
+    pub lost: bool,
+}
+
+impl Rail {
+    pub fn new(peer: Rank) -> Self {
+        Self {
+            peer,
+            connection: None,
+            outbox: Outbox::default(),
+            inbox: Inbox::default(),
+            meter: None,
+            last_send: None,
+            full: false,
+            refused: false,
+            listed: false,
+            lost: false,
+        }
+    }
+
+    /// Takes a fragment. The first of a burst goes straight to the socket, and the others wait for company.
+    #[inline]
+    pub fn send(&mut self, head: u64, body: Body<'_>, common: &mut Common) -> io::Result<()> {
+        common.outboxes.lend(&mut self.outbox.frames);
+        let Some(connection) = self.connection.as_ref().filter(|_| !self.full) else {
+            self.outbox.push(head, body);
+            return Ok(());
+        };
+        let now = Instant::now();
+        let last = self.last_send.replace((common.polls, now));
+        let in_burst = last.is_some_and(|(polls, time)| polls == common.polls && now - time < BURST_GAP);
+        match body {
+            Body::Bytes(bytes) if bytes.len() >= LARGE_BODY => {
+                self.outbox.push_through(&connection.socket, head, bytes);
+            }
+            body => {
+                self.outbox.push(head, body);
+                if in_burst && self.outbox.held() < BURST_BYTES {
+                    return Ok(());
+                }
+            }
+        }
+        self.flush(common)?;
+        // The time that the kernel took is no pause in the burst.
+        self.last_send = Some((common.polls, Instant::now()));
+        Ok(())
+    }
+
+    /// Takes a transfer. On a rail that is measured, it is done only when the peer has read it.
+    pub fn put(&mut self, transfer: Transfer) {
+        if let Some(meter) = &mut self.meter {
+            meter.start(transfer.token, transfer.local.len(), Instant::now());
+        }
+        self.outbox.push_put(transfer, self.meter.is_some());
+    }
+
+    /// Writes what the socket takes. Returns whether that was anything.
+    pub fn flush(&mut self, common: &mut Common) -> io::Result<bool> {
+        let Some(connection) = &self.connection else { return Ok(false) };
+        common.outboxes.lend(&mut self.outbox.frames);
+        let wrote = self.outbox.flush(&connection.socket, &mut common.done)?;
+        self.full = !self.outbox.is_empty();
+        if !self.full {
+            common.outboxes.reclaim(&mut self.outbox.frames);
+        }
+        Ok(wrote)
+    }
+
+    /// Delivers the frames that an interruption left or, with `read`, those that the socket has.
+    pub fn receive(&mut self, read: bool, common: &mut Common, sink: &mut dyn Sink) -> io::Result<Intake> {
+        let Some(connection) = &self.connection else { return Ok(Intake::Nothing) };
+        common.inboxes.lend(&mut self.inbox.buffer);
+        if self.inbox.buffer.is_empty() {
+            self.inbox.buffer = vec![0; inbox::BUFFER];
+        }
+        let came = !read || self.inbox.fill(&connection.socket, self.peer, &mut common.exposed)?;
+        let intake = if came { self.deliver(common, sink)? } else { Intake::Nothing };
+        if self.inbox.is_empty() {
+            common.inboxes.reclaim(&mut self.inbox.buffer);
+        }
+        Ok(intake)
+    }
+
+    fn deliver(&mut self, common: &mut Common, sink: &mut dyn Sink) -> io::Result<Intake> {
+        while let Some(frame) = self.inbox.next(self.peer, &mut common.exposed)? {
+            match frame {
+                Frame::Fragment(head, body) => {
+                    if sink.fragment(self.peer, head, body) == Flow::Enough && !self.inbox.is_empty() {
+                        return Ok(Intake::Interrupted);
+                    }
+                }
+                Frame::Put(_) => {}
+                Frame::Mark => Frame::Receipt.append_to(&mut self.outbox.frames),
+                Frame::Receipt => {
+                    let unasked = || inbox::invalid("it sent a receipt for nothing");
+                    let meter = self.meter.as_mut().ok_or_else(unasked)?;
+                    let before = meter.bandwidth();
+                    let token = meter.finish(Instant::now()).ok_or_else(unasked)?;
+                    if meter.bandwidth() != before {
+                        sink.links_changed(self.peer);
+                    }
+                    sink.transferred(token);
+                }
+            }
+        }
+        Ok(Intake::Something)
+    }
+
+    /// Gives up the connection and all that waits for it.
+    #[cold]
+    pub fn lose(&mut self, error: &io::Error) -> Error {
+        let host = self.connection.as_ref().map_or("its host", |connection| &connection.peer.host);
+        let cause = match error.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+                connect::ended(host)
+            }
+            _ => format!("the connection to {host} failed: {error}"),
+        };
+        *self = Self { lost: true, listed: self.listed, ..Self::new(self.peer) };
+        Error::PeerLost { peer: self.peer, cause }
+    }
+}
