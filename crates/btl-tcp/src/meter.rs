@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-/// The seconds of traffic after which a sample counts half.
+/// The seconds after which a sample counts half.
 const HALF_LIFE: f64 = 0.02;
 /// An unmeasured rail claims this fraction of its stated speed, so that a wrong claim costs little.
 const DOUBT: u32 = 64;
@@ -36,8 +36,9 @@ impl Meter {
         self.bandwidth
     }
 
-    pub fn is_waiting(&self) -> bool {
-        !self.timed.is_empty()
+    /// The number of transfers that wait for a receipt.
+    pub fn waiting(&self) -> usize {
+        self.timed.len()
     }
 
     pub fn start(&mut self, token: u64, len: usize, now: Instant) {
@@ -47,11 +48,11 @@ impl Meter {
     /// Takes the receipt for the oldest transfer, and returns its token.
     pub fn finish(&mut self, now: Instant) -> Option<u64> {
         let Timed { since, len, token } = self.timed.pop_front()?;
-        let since = self.last_receipt.replace(now).map_or(since, |receipt| receipt.max(since));
-        let seconds = (now - since).as_secs_f64();
+        let last = self.last_receipt.replace(now).unwrap_or(since);
+        let seconds = (now - last.max(since)).as_secs_f64();
         // A long stall is the receiver computing. It weighs no more than a short one, and is soon forgotten.
         let weight = (HALF_LIFE / seconds).min(1.0);
-        let kept = 0.5_f64.powf(weight * seconds / HALF_LIFE);
+        let kept = 0.5_f64.powf((now - last).as_secs_f64() / HALF_LIFE);
         self.bytes = self.bytes * kept + weight * len as f64;
         self.seconds = self.seconds * kept + weight * seconds;
         let measured = ((self.bytes / self.seconds / 1e6) as u32).max(1);

@@ -27,6 +27,8 @@ pub struct Common {
     pub polls: u64,
     /// Transfers that are done and not reported yet.
     pub done: Vec<u64>,
+    /// How many transfers wait for a receipt.
+    pub unreceipted: usize,
     inboxes: Spares,
     outboxes: Spares,
 }
@@ -125,9 +127,10 @@ impl Rail {
     }
 
     /// Takes a transfer. On a rail that is measured, it is done only when the peer has read it.
-    pub fn put(&mut self, transfer: Transfer) {
+    pub fn put(&mut self, transfer: Transfer, common: &mut Common) {
         if let Some(meter) = &mut self.meter {
             meter.start(transfer.token, transfer.local.len(), Instant::now());
+            common.unreceipted += 1;
         }
         self.outbox.push_put(transfer, self.meter.is_some());
     }
@@ -177,6 +180,7 @@ impl Rail {
                     if meter.bandwidth() != before {
                         sink.links_changed(self.peer);
                     }
+                    common.unreceipted -= 1;
                     sink.transferred(token);
                 }
             }
@@ -186,7 +190,8 @@ impl Rail {
 
     /// Gives up the connection and all that waits for it.
     #[cold]
-    pub fn lose(&mut self, error: &io::Error) -> Error {
+    pub fn lose(&mut self, error: &io::Error, common: &mut Common) -> Error {
+        common.unreceipted -= self.meter.as_ref().map_or(0, |meter| meter.waiting());
         let host = self.connection.as_ref().map_or("its host", |connection| &connection.peer.host);
         let cause = match error.kind() {
             ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {

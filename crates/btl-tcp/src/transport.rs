@@ -110,7 +110,7 @@ impl Tcp {
             }
             Ok(value)
         });
-        let value = result.map_err(|error| self.faults.push(rail.lose(&error))).ok();
+        let value = result.map_err(|error| self.faults.push(rail.lose(&error, &mut self.common))).ok();
         if !rail.listed && !rail.outbox.is_empty() {
             rail.listed = true;
             self.unwritten.push(at);
@@ -267,8 +267,8 @@ impl Btl for Tcp {
     }
 
     fn put(&mut self, to: Endpoint, transfer: Transfer) -> Result<(), Refused> {
-        self.work(to.0 as usize, |rail, _| {
-            rail.put(transfer);
+        self.work(to.0 as usize, |rail, common| {
+            rail.put(transfer, common);
             Ok(())
         });
         Ok(())
@@ -325,11 +325,10 @@ impl Btl for Tcp {
     }
 
     fn has_deferred_work(&self) -> bool {
-        let awaits_receipt = |rail: &Rail| rail.meter.as_ref().is_some_and(|meter| meter.is_waiting());
         !self.unwritten.is_empty()
             || self.has_news()
             || !self.connector.news.is_empty()
-            || self.rails.iter().any(awaits_receipt)
+            || self.common.unreceipted > 0
     }
 
     fn watch(&mut self, peer: Rank) -> Result<(), Error> {

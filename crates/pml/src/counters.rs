@@ -27,7 +27,7 @@ impl Path {
     }
 }
 
-/// An amount of traffic. A striped message counts once on each of its rails.
+/// An amount of traffic. A striped message counts as one, where its first byte went.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Traffic {
     /// Messages.

@@ -12,6 +12,7 @@ mod arrive;
 mod buffer;
 mod counters;
 mod credit;
+mod deal;
 mod envelope;
 mod matching;
 mod peer;

@@ -8,6 +8,7 @@ use sendi_btl::Rank;
 use crate::Request;
 use crate::arrive::Assembly;
 use crate::credit::Account;
+use crate::deal::Dealer;
 use crate::progress::Control;
 use crate::rendezvous::Stripe;
 use crate::routes::Routes;
@@ -25,6 +26,8 @@ pub struct Peer {
     pub sends: VecDeque<Request>,
     pub controls: VecDeque<Control>,
     pub stripes: VecDeque<Stripe>,
+    /// Made for the first message that is put on several rails.
+    pub dealer: Option<Box<Dealer>>,
     /// Whether it is listed in `State::blocked`.
     pub is_blocked: bool,
     /// The eager message whose next bytes are due.
@@ -70,6 +73,7 @@ impl Peer {
             sends: VecDeque::new(),
             controls: VecDeque::new(),
             stripes: VecDeque::new(),
+            dealer: None,
             is_blocked: false,
             assembly: None,
             early: FxHashMap::default(),

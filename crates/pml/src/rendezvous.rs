@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 use sendi_btl::{Access, Body, Key, Rank, Transfer};
 use smallvec::SmallVec;
 
+use crate::deal::Piece;
+use crate::peer::Peer;
 use crate::progress::{Chore, Control};
 use crate::request::Stage;
 use crate::routes::Route;
@@ -102,18 +104,53 @@ impl Pml {
 
     /// The receiver is ready for `accepted` bytes of an offered send.
     pub(crate) fn stream(&mut self, request: Request, accepted: usize, keys: &[RailKey]) {
-        let rank = self.state.requests.slot(request).envelope.peer;
-        let shares = stripe::split(&self.state.peers.get(rank).routes.bulk, accepted);
-        for (route, share) in shares.collect::<SmallVec<[_; 2]>>() {
-            let key = keys.iter().find(|key| route.put && key.rail == route.rail);
-            let put =
-                key.is_some_and(|key| self.transfer(request, route, Path::Put, key.key(), share.clone()));
-            self.transports.of(&route).counters.count(if put { Path::Put } else { Path::Copy }, share.len());
-            if !put {
-                self.state.peers.get(rank).stripes.push_back(Stripe { request, route, unsent: share });
+        let slot = self.state.requests.slot(request);
+        let (rank, in_one_piece) = (slot.envelope.peer, slot.buffer.region().is_some());
+        let peer = self.state.peers.get(rank);
+        let key_for =
+            |route: &Route| keys.iter().find(|key| route.put && key.rail == route.rail).map(|key| key.key());
+        let keyed: SmallVec<_> =
+            peer.routes.bulk.iter().filter_map(|route| Some((*route, key_for(route)?))).collect();
+        if in_one_piece && keyed.len() > 1 && peer.routes.bulk.iter().all(|route| route.put) {
+            peer.dealer.get_or_insert_default().add(request, keyed, accepted);
+            return self.deal(rank);
+        }
+        for (route, share) in stripe::split(&peer.routes, accepted).collect::<SmallVec<[_; 2]>>() {
+            self.start_share(request, route, key_for(&route), share);
+        }
+        self.drain(rank);
+    }
+
+    /// Starts the pieces that `rank`'s rails are ready for.
+    fn deal(&mut self, rank: Rank) {
+        loop {
+            let Peer { dealer: Some(dealer), routes, .. } = self.state.peers.get(rank) else { return };
+            let Some(Piece { request, route, key, range }) = dealer.next(&routes.bulk) else { break };
+            if !self.start_share(request, route, Some(key), range.clone()) {
+                self.piece_finished(rank, route, range.len());
             }
         }
         self.drain(rank);
+    }
+
+    fn piece_finished(&mut self, rank: Rank, route: Route, len: usize) {
+        if let Peer { dealer: Some(dealer), routes, .. } = self.state.peers.get(rank) {
+            dealer.finished(&routes.bulk, route.rail, len);
+        }
+    }
+
+    /// Puts part of a send, or else queues it to go in fragments. Returns whether it was put.
+    fn start_share(&mut self, request: Request, route: Route, key: Option<Key>, share: Range<usize>) -> bool {
+        let put = key.is_some_and(|key| self.transfer(request, route, Path::Put, key, share.clone()));
+        let traffic =
+            &mut self.transports.of(&route).counters.paths[if put { Path::Put } else { Path::Copy } as usize];
+        traffic.messages += u64::from(share.start == 0);
+        traffic.bytes += share.len() as u64;
+        if !put {
+            let rank = self.state.requests.slot(request).envelope.peer;
+            self.state.peers.get(rank).stripes.push_back(Stripe { request, route, unsent: share });
+        }
+        put
     }
 
     /// Sends the data fragments that `rank`'s rails have room for. Returns whether there were any.
@@ -160,6 +197,10 @@ impl Pml {
         self.state
             .tell(rank, if is_put { Control::Written(partner, route, len) } else { Control::Done(partner) });
         self.count_down(request, len);
+        if is_put {
+            self.piece_finished(rank, route, len);
+            self.deal(rank);
+        }
     }
 
     fn count_down(&mut self, request: Request, len: usize) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use sendi_btl::{Endpoint, Error, Link, Rank};
 use smallvec::SmallVec;
 
@@ -29,7 +29,8 @@ pub struct Route {
 pub struct Routes {
     /// The rails with send-immediate, fastest first. Small messages keep to the first until it refuses.
     pub sendi: SmallVec<[Route; 1]>,
-    /// Every rail, for eager messages and control: those with send-immediate first.
+    /// For eager messages and control, those with send-immediate first. Of a transport's rails with `put`,
+    /// only the fastest is here or in `sendi`.
     pub eager: Vec<Route>,
     /// The rails over which large messages are striped, fastest first.
     pub bulk: Vec<Route>,
@@ -78,6 +79,9 @@ impl Routes {
         }
         rails.sort_by_key(|(route, _)| Reverse(route.bandwidth));
         let (bulk, bulk_names) = rails.iter().cloned().unzip();
+        // A fragment that overflowed to a slower rail of one transport would hold up all that follow it.
+        let mut seen = FxHashSet::default();
+        rails.retain(|(route, _)| seen.insert(route.transport) || !route.put);
         rails.sort_by_key(|(route, _)| route.sendi_below == 0);
         let (sendi, sendi_names) = rails.iter().filter(|(route, _)| route.sendi_below > 0).cloned().unzip();
         let picked = vec![0; rails.len()];

@@ -12,8 +12,11 @@ fn is_worthwhile(route: &Route, bulk: &[Route]) -> bool {
 }
 
 /// Parts `len` bytes among the rails in proportion to their bandwidth, so that all finish together.
-pub fn split(bulk: &[Route], len: usize) -> impl Iterator<Item = (Route, Range<usize>)> {
-    let rails = bulk.iter().filter(|route| is_worthwhile(route, bulk));
+///
+/// This is for bytes that the [`Dealer`](crate::deal::Dealer) cannot put. A wrong bandwidth cannot be made
+/// good here, so it keeps to the rails of the eager list.
+pub fn split(routes: &Routes, len: usize) -> impl Iterator<Item = (Route, Range<usize>)> {
+    let rails = routes.eager.iter().filter(|route| is_worthwhile(route, &routes.bulk));
     let total: u128 = rails.clone().map(|route| u128::from(route.bandwidth)).sum();
     let (mut bandwidth_so_far, mut end) = (0, 0);
     rails.filter_map(move |route| {
