@@ -38,17 +38,12 @@ impl Pml {
     /// One round over every transport and backlog. Returns whether anything moved.
     #[inline]
     pub fn progress(&mut self) -> bool {
-        self.round(true)
+        self.progress_as(true)
     }
 
-    /// A round for a spin loop, which seldom polls sockets while memory carries the traffic.
-    #[inline]
-    pub fn progress_quickly(&mut self) -> bool {
-        self.round(false)
-    }
-
+    /// The same for a spin loop. Unless `thorough`, sockets are seldom polled while memory has the traffic.
     #[inline(always)]
-    fn round(&mut self, thorough: bool) -> bool {
+    pub fn progress_as(&mut self, thorough: bool) -> bool {
         let moved = self.transports.poll(&mut self.state, thorough);
         self.do_chores();
         moved | (!self.state.blocked.is_empty() && self.drain_all())

@@ -1,0 +1,110 @@
+//! The process's one PML, and what must happen whenever its lock is released.
+
+use std::task::Waker;
+
+use sendi_pml::Pml;
+
+use crate::lock::BiasedLock;
+use crate::sleep::Sleepers;
+use crate::{Error, Phase, lifecycle, task};
+
+pub struct Engine {
+    pub pml: Pml,
+    pub sleepers: Sleepers,
+    /// Counts the polls by waiting threads in which something moved.
+    pub moves: u64,
+}
+
+/// `None` before start-up and after shutdown.
+pub static ENGINE: BiasedLock<Option<Engine>> = BiasedLock::new(None);
+
+/// Runs `work` on the PML. It must not call this crate again, so it must run no code of the user's.
+#[inline(always)]
+pub fn with<T>(work: impl FnOnce(&mut Pml) -> T) -> Result<T, Error> {
+    with_engine(
+        #[inline(always)]
+        |engine| work(&mut engine.pml),
+    )
+}
+
+#[inline(always)]
+pub fn with_engine<T>(work: impl FnOnce(&mut Engine) -> T) -> Result<T, Error> {
+    let mut guard = ENGINE.lock();
+    let Some(engine) = guard.as_mut() else { return Err(not_running()) };
+    let result = work(engine);
+    if engine.has_news() {
+        drop(guard);
+        spread_news();
+    }
+    Ok(result)
+}
+
+/// [`with_engine`] for the service thread, which leaves the lock biased.
+pub fn borrow<T>(work: impl FnOnce(&mut Engine) -> T) -> Option<T> {
+    let (result, news) =
+        ENGINE.borrow(|engine| engine.as_mut().map(|engine| (work(engine), engine.take_news())))?;
+    if news.spread() {
+        ENGINE.borrow(|engine| engine.as_mut().map(|engine| engine.sleepers.nudge()));
+    }
+    Some(result)
+}
+
+#[cold]
+fn spread_news() {
+    let news = ENGINE.lock().as_mut().map(Engine::take_news);
+    if news.is_some_and(News::spread) {
+        nudge();
+    }
+}
+
+/// Makes every waiting thread look again, for a reason that the PML does not know of.
+pub fn nudge() {
+    if let Some(engine) = ENGINE.lock().as_mut() {
+        engine.sleepers.nudge();
+    }
+}
+
+#[cold]
+fn not_running() -> Error {
+    if lifecycle::phase() == Phase::Fresh { Error::NotInitialised } else { Error::Finalized }
+}
+
+/// What is acted on once the lock is released.
+struct News {
+    wakers: Vec<Waker>,
+    fault: Option<sendi_btl::Error>,
+}
+
+impl Engine {
+    /// Changes whenever a wait may have ended.
+    #[inline]
+    pub fn events(&self) -> u64 {
+        self.pml.events() + self.sleepers.nudges()
+    }
+
+    #[inline(always)]
+    fn has_news(&self) -> bool {
+        self.pml.needs_attention() | self.sleepers.any()
+    }
+
+    fn take_news(&mut self) -> News {
+        if self.sleepers.any() {
+            // A message from this rank to itself makes no descriptor readable.
+            self.pml.progress_as(false);
+            self.sleepers.wake_if_behind(self.events());
+        }
+        News { wakers: self.pml.take_wakers(), fault: self.pml.fault().cloned() }
+    }
+}
+
+impl News {
+    /// Returns whether it made a task ready, which a thread that fell asleep meanwhile may have to run.
+    fn spread(self) -> bool {
+        if let Some(fault) = self.fault {
+            lifecycle::end_job(&fault);
+        }
+        let woke = !self.wakers.is_empty();
+        self.wakers.into_iter().for_each(Waker::wake);
+        woke && task::any_ready()
+    }
+}

@@ -1,0 +1,232 @@
+//! Joining the job, leaving it, and ending it.
+
+use std::fmt::Write;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use parking_lot::Mutex;
+use sendi_btl::settings::Settings;
+use sendi_btl::{Component, Job, Setup};
+use sendi_pmi::{Aborter, Client};
+use sendi_pml::Pml;
+
+use crate::directory::{Addresses, Launcher};
+use crate::engine::{ENGINE, Engine, with, with_engine};
+use crate::service::{self, Service};
+use crate::sleep::{self, Alarm, Sleepers};
+use crate::{Call, Error, selection, wait_until_deadline};
+
+/// Where the process stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// [`init`] has not succeeded.
+    Fresh,
+    /// Messages can be sent.
+    Running,
+    /// [`finalize`] has been called.
+    Finalized,
+}
+
+/// Which of the program's threads may call (MPI 5.0, 11.6). All levels work alike and cost the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ThreadLevel {
+    /// There is one thread.
+    Single,
+    /// Only the thread that initialised.
+    Funneled,
+    /// One at a time.
+    Serialized,
+    /// Any, at any time.
+    Multiple,
+}
+
+struct Membership {
+    job: Job,
+    threads: ThreadLevel,
+    launcher: Arc<Mutex<Launcher>>,
+    /// Whether the launcher is sendi's own, which reports a dead rank and ends the job.
+    has_keeper: bool,
+    service: Mutex<Option<JoinHandle<()>>>,
+}
+
+static MEMBERSHIP: OnceLock<Membership> = OnceLock::new();
+static ABORTER: OnceLock<Aborter> = OnceLock::new();
+/// A [`Phase`]. PAIR(phase): who sees a phase sees the start-up or shutdown that led to it.
+static PHASE: AtomicU8 = AtomicU8::new(Phase::Fresh as u8);
+/// Whether this rank has told the launcher that it is done, after which peers may go. PAIR(phase) too.
+static LEAVING: AtomicBool = AtomicBool::new(false);
+
+/// How long a launcher gets to report a rank's death, which it can explain better than a peer can.
+const REPORT_GRACE: Duration = Duration::from_millis(700);
+/// How long after one rank has left the last barrier the others must have heard that it is over.
+const BARRIER_GRACE: Duration = Duration::from_secs(3);
+
+/// Where the process stands.
+#[inline]
+pub fn phase() -> Phase {
+    [Phase::Fresh, Phase::Running, Phase::Finalized][usize::from(PHASE.load(Acquire)).min(2)]
+}
+
+/// The job, once [`init`] has succeeded.
+#[inline]
+pub fn job() -> Option<&'static Job> {
+    MEMBERSHIP.get().map(|membership| &membership.job)
+}
+
+/// What [`init`] was told.
+pub fn thread_level() -> Option<ThreadLevel> {
+    MEMBERSHIP.get().map(|membership| membership.threads)
+}
+
+/// Joins the job that started this process, or forms a job of one. Returns once every rank has joined.
+pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error> {
+    static ATTEMPTED: AtomicBool = AtomicBool::new(false);
+    // AcqRel, though only the swap's atomicity matters.
+    if ATTEMPTED.swap(true, AcqRel) {
+        return Err(Error::AlreadyInitialised);
+    }
+    let mut client = Client::from_env().map_err(Error::failed)?;
+    if let Some(client) = &client {
+        ABORTER.get_or_init(|| client.aborter());
+    }
+    let settings =
+        Settings::read(&selection::settings(components), std::env::vars_os()).map_err(Error::failed)?;
+    let job = match &mut client {
+        Some(client) => Job { rank: client.rank(), hosts: client.hosts().map_err(Error::failed)?.into() },
+        None => Job { rank: 0, hosts: [0].into() },
+    };
+    let keeper = client.as_ref().and_then(Client::keeper);
+    let launcher = Arc::new(Mutex::new(Launcher::new(client)));
+    ENGINE.bias_to_this_thread();
+
+    let service = Service::new().map_err(cannot_prepare)?;
+    let transports = selection::open(components, &settings, |component| Setup {
+        job: job.clone(),
+        settings: settings.clone(),
+        directory: Arc::new(Addresses { transport: component.name, launcher: launcher.clone() }),
+        bell: service.bell.clone(),
+        keeper,
+    })?;
+    let sleepers = Sleepers::new(Alarm::new().map_err(cannot_prepare)?);
+    for transport in &transports {
+        transport.btl.descriptor().map_or(Ok(()), |it| sleepers.alarm.add(it)).map_err(cannot_prepare)?;
+        transport
+            .btl
+            .service_descriptor()
+            .map_or(Ok(()), |it| service.alarm.add(it))
+            .map_err(cannot_prepare)?;
+    }
+    launcher.lock().publish(&transports).map_err(Error::failed)?;
+
+    let pml = Pml::new(selection::config(&settings, &job), transports, service.bell.clone());
+    let alarm = sleepers.alarm.clone();
+    *ENGINE.lock() = Some(Engine { pml, sleepers, moves: 0 });
+    let service = Mutex::new(Some(service.start(alarm).map_err(cannot_prepare)?));
+    let Membership { job, .. } = MEMBERSHIP.get_or_init(|| Membership {
+        job,
+        threads,
+        launcher,
+        has_keeper: keeper.is_some(),
+        service,
+    });
+    PHASE.store(Phase::Running as u8, Release);
+    tracing::info!(rank = job.rank, size = job.size(), "joined the job");
+
+    if keeper.is_none() && job.size() > 1 {
+        // Other launchers may let a job outlive a rank, so each rank watches the next.
+        with(|pml| pml.watch((job.rank + 1) % job.size()))?;
+    }
+    if settings.text(&selection::SHOW_ROUTES) == Some("on") {
+        eprint!("{}", with(|pml| describe_routes(pml, job))?);
+    }
+    Ok(())
+}
+
+fn cannot_prepare(cause: impl Into<std::io::Error>) -> Error {
+    Error::failed(sendi_btl::Error::os("prepare to wait for messages", cause))
+}
+
+fn describe_routes(pml: &mut Pml, job: &Job) -> String {
+    (0..job.size()).fold(String::new(), |mut text, peer| {
+        let routes = pml.routes(peer);
+        let [sendi, eager, bulk] = [routes.sendi, routes.eager, routes.bulk].map(|list| list.join(" "));
+        let _ = writeln!(text, "rank {} to {peer}: sendi [{sendi}] eager [{eager}] bulk [{bulk}]", job.rank);
+        text
+    })
+}
+
+/// Leaves the job. Returns once what this rank sent has left, and every rank has got as far.
+pub fn finalize() -> Result<(), Error> {
+    let call = Call { name: "finalize", location: None };
+    // The end of deferred work is no event that wakes a sleeper, hence the short deadlines.
+    let drained = |pml: &mut Pml| (!pml.has_deferred_work() && !pml.has_detached_work()).then_some(());
+    while wait_until_deadline(call, Instant::now() + Duration::from_millis(10), drained)?.is_none() {}
+    if PHASE.swap(Phase::Finalized as u8, AcqRel) != Phase::Running as u8 {
+        return Err(Error::Finalized);
+    }
+    let membership = MEMBERSHIP.get().expect("was running");
+    LEAVING.store(true, Release);
+    let mut client = membership.launcher.lock().client.take();
+    if let Some(client) = &mut client {
+        meet_the_others(client)?;
+    }
+    let engine = ENGINE.lock().take();
+    if let Some(mut engine) = engine {
+        engine.sleepers.nudge();
+    }
+    service::take_over();
+    if let Some(service) = membership.service.lock().take() {
+        // It aborts the job rather than end in a panic.
+        let _ = service.join();
+    }
+    client.map_or(Ok(()), Client::finalize).map_err(Error::failed)
+}
+
+/// The launcher's barrier, during which peers that are not done yet still get their answers.
+fn meet_the_others(client: &mut Client) -> Result<(), Error> {
+    client.enter_barrier().map_err(Error::failed)?;
+    with_engine(|engine| engine.sleepers.alarm.add(client.as_fd()))?.map_err(cannot_prepare)?;
+    let is_over = |within: Duration| {
+        let within = PollTimeout::try_from(within).expect("a few seconds");
+        poll(&mut [PollFd::new(client.as_fd(), PollFlags::POLLIN)], within).is_ok_and(|ready| ready > 0)
+    };
+    while !is_over(Duration::ZERO) {
+        let (events, fault) = with_engine(|engine| (engine.events(), engine.pml.fault().cloned()))?;
+        match fault {
+            None => sleep::sleep(events, Some(Instant::now() + BARRIER_GRACE / 3))?,
+            // A peer that has gone has either died or already left this barrier.
+            Some(fault) if !is_over(BARRIER_GRACE) && !is_over(BARRIER_GRACE / 3) => {
+                abort(1, &fault.to_string())
+            }
+            Some(_) => break,
+        }
+    }
+    client.leave_barrier().map_err(Error::failed)
+}
+
+/// Acts on a transport's fault. Returns only if the rank is leaving, when peers are expected to go.
+pub fn end_job(fault: &sendi_btl::Error) {
+    if matches!(fault, sendi_btl::Error::PeerLost { .. }) {
+        if LEAVING.load(Acquire) {
+            return;
+        }
+        if MEMBERSHIP.get().is_some_and(|membership| membership.has_keeper) {
+            std::thread::sleep(REPORT_GRACE);
+        }
+    }
+    abort(1, &fault.to_string())
+}
+
+/// Ends the whole job with this exit status and message.
+pub fn abort(code: i32, message: &str) -> ! {
+    if let Some(aborter) = ABORTER.get() {
+        aborter.abort(code, message);
+    }
+    eprintln!("sendi: {message}");
+    std::process::exit(code)
+}

@@ -1,0 +1,100 @@
+//! How a waiting thread spends its time: spinning, yielding or asleep.
+//!
+//! Ranks are not pinned and may outnumber the cores, so the choice follows what yielding shows: whether
+//! another thread wanted this core, and for how long it kept it.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU32};
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{UsageWho, getrusage};
+
+/// Polls in a round, between which the lock is released, on a core of one's own.
+const POLLS_PER_ROUND: u32 = 64;
+/// Such rounds between two yields: some microseconds.
+const ROUNDS_PER_YIELD: u32 = 24;
+/// A wait in which nothing moves for this long goes to sleep. Waking costs some tens of microseconds.
+const AWAKE_FOR: Duration = Duration::from_micros(500);
+/// A yield this long gave a whole time slice to a thread that computes. A sleeper would have preempted it.
+const TIME_SLICE: Duration = Duration::from_micros(1500);
+/// How many waits then sleep without yielding.
+const WAITS_WITHOUT_YIELD: u32 = 256;
+/// How many yields follow each sign that the core is shared, before looking again.
+const YIELDS_PER_LOOK: u32 = 32;
+
+// Relaxed throughout: these are hints, and a lost update changes only the timing.
+static CROWDED_YIELDS: AtomicU32 = AtomicU32::new(0);
+static UNYIELDING_WAITS: AtomicU32 = AtomicU32::new(0);
+static SWITCHES_SEEN: AtomicI64 = AtomicI64::new(0);
+
+#[inline]
+fn is_crowded() -> bool {
+    CROWDED_YIELDS.load(Relaxed) > 0
+}
+
+/// On a shared core, polling again cannot help: the peer that would answer is not running.
+#[inline]
+pub fn polls_per_round() -> u32 {
+    if is_crowded() { 1 } else { POLLS_PER_ROUND }
+}
+
+/// A stretch of a wait in which nothing has moved.
+#[derive(Debug, Default)]
+pub struct Lull {
+    rounds: u32,
+    since: Option<Instant>,
+}
+
+impl Lull {
+    /// Follows a round in which nothing moved, and may yield. Returns whether it is time to sleep.
+    pub fn pass(&mut self) -> bool {
+        self.rounds = self.rounds.wrapping_add(1);
+        if !is_crowded() && !self.rounds.is_multiple_of(ROUNDS_PER_YIELD) {
+            return false;
+        }
+        if let Some(left) = UNYIELDING_WAITS.load(Relaxed).checked_sub(1) {
+            UNYIELDING_WAITS.store(left, Relaxed);
+            return true;
+        }
+        let now = Instant::now();
+        if now - *self.since.get_or_insert(now) > AWAKE_FOR {
+            return true;
+        }
+        yield_core();
+        if now.elapsed() > TIME_SLICE {
+            UNYIELDING_WAITS.store(WAITS_WITHOUT_YIELD, Relaxed);
+        }
+        false
+    }
+
+    /// Whether the next round should leave no transport out.
+    pub fn is_long(&self) -> bool {
+        self.since.is_some() || is_crowded()
+    }
+}
+
+/// Follows a test that found nothing, in a loop of the user's that never sleeps.
+pub fn after_fruitless_test() {
+    static TESTS: AtomicU32 = AtomicU32::new(0);
+    let tests = TESTS.load(Relaxed).wrapping_add(1);
+    TESTS.store(tests, Relaxed);
+    if is_crowded() || tests.is_multiple_of(POLLS_PER_ROUND * ROUNDS_PER_YIELD / 2) {
+        yield_core();
+    }
+}
+
+fn yield_core() {
+    let left = CROWDED_YIELDS.load(Relaxed);
+    if left > 1 {
+        CROWDED_YIELDS.store(left - 1, Relaxed);
+        return std::thread::yield_now();
+    }
+    let switches =
+        || getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.involuntary_context_switches());
+    // Unless crowded already, only this very yield counts: any thread is preempted now and then.
+    let before = if left == 0 { switches() } else { SWITCHES_SEEN.load(Relaxed) };
+    std::thread::yield_now();
+    let after = switches();
+    SWITCHES_SEEN.store(after, Relaxed);
+    CROWDED_YIELDS.store(if after == before { 0 } else { YIELDS_PER_LOOK }, Relaxed);
+}

@@ -1,0 +1,138 @@
+//! Operations of many steps that go on in the background, such as nonblocking collectives.
+//!
+//! A step runs on whichever of the program's threads next waits or tests, never on the service thread,
+//! since it may call the user's code.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
+
+use async_task::Runnable;
+use parking_lot::Mutex;
+use sendi_pml::{Outcome, Request};
+
+use crate::{Patience, engine, with};
+
+struct Schedule {
+    ready: VecDeque<Runnable>,
+    /// Futures that wait for a task, and so must wake to run its steps.
+    awaiting: Vec<Waker>,
+}
+
+static SCHEDULE: Mutex<Schedule> = Mutex::new(Schedule { ready: VecDeque::new(), awaiting: Vec::new() });
+/// Whether `ready` has any. Relaxed: it is written under the mutex, and a nudge follows for any sleeper.
+static ANY_READY: AtomicBool = AtomicBool::new(false);
+
+/// A running operation. If this is dropped, the operation still runs to its end.
+#[derive(Debug)]
+pub struct Task<T> {
+    running: Option<async_task::Task<T>>,
+    patience: Patience,
+}
+
+/// Starts `operation`, and runs it here until it first has to wait.
+pub fn spawn<T: Send + 'static>(operation: impl Future<Output = T> + Send + 'static) -> Task<T> {
+    let builder = async_task::Builder::new().propagate_panic(true);
+    let (first_step, running) = builder.spawn(|()| operation, schedule);
+    first_step.run();
+    Task { running: Some(running), patience: Patience::default() }
+}
+
+/// For use inside a task: waits for `request` and takes it. Never ends if sendi is finalized first.
+pub fn completion(request: Request) -> impl Future<Output = Outcome> + Send {
+    poll_fn(move |context| {
+        let outcome = with(|pml| {
+            let outcome = pml.take(request);
+            if outcome.is_none() {
+                pml.wake_on_completion(request, context.waker());
+            }
+            outcome
+        });
+        outcome.ok().flatten().map_or(Poll::Pending, Poll::Ready)
+    })
+}
+
+fn schedule(step: Runnable) {
+    let mut schedule = SCHEDULE.lock();
+    schedule.ready.push_back(step);
+    ANY_READY.store(true, Relaxed);
+    let awaiting = std::mem::take(&mut schedule.awaiting);
+    drop(schedule);
+    awaiting.into_iter().for_each(Waker::wake);
+}
+
+#[inline]
+pub fn any_ready() -> bool {
+    ANY_READY.load(Relaxed)
+}
+
+/// Runs the steps that are ready, and returns whether there were any.
+#[inline]
+pub fn run_ready() -> bool {
+    #[cold]
+    fn run_all() {
+        let next = || {
+            let mut schedule = SCHEDULE.lock();
+            ANY_READY.store(schedule.ready.len() > 1, Relaxed);
+            schedule.ready.pop_front()
+        };
+        while let Some(step) = next() {
+            step.run();
+        }
+        // Another thread may be waiting for a task that has now ended.
+        engine::nudge();
+    }
+    let any = any_ready();
+    if any {
+        run_all();
+    }
+    any
+}
+
+impl<T> Task<T> {
+    /// Whether it has ended, taken or not.
+    pub fn is_done(&self) -> bool {
+        self.running.as_ref().is_none_or(async_task::Task::is_finished)
+    }
+
+    /// Its value, once, if it has ended. Resumes its panic if it had one.
+    pub fn take(&mut self) -> Option<T> {
+        let mut ended = self.running.take_if(|running| running.is_finished())?;
+        match Pin::new(&mut ended).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(value) => Some(value),
+            Poll::Pending => unreachable!("it is finished"),
+        }
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = T;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
+        let Self { running, patience } = self.get_mut();
+        let running = running.as_mut().expect("a task's value is taken once");
+        let _ = patience.poll(context, |_| running.is_finished(), |_, _| {});
+        let result = Pin::new(running).poll(context);
+        if result.is_pending() {
+            let mut schedule = SCHEDULE.lock();
+            if !schedule.ready.is_empty() {
+                drop(schedule);
+                context.waker().wake_by_ref();
+            } else if !schedule.awaiting.last().is_some_and(|last| last.will_wake(context.waker())) {
+                schedule.awaiting.push(context.waker().clone());
+            }
+        }
+        result
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        if let Some(running) = self.running.take() {
+            running.detach();
+        }
+    }
+}

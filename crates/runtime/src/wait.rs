@@ -1,0 +1,160 @@
+//! Blocking: the one loop in which every blocking call waits.
+
+use std::time::Instant;
+
+use sendi_pml::{Buffer, Envelope, Mode, Outcome, Pml};
+
+use crate::engine::{ENGINE, Engine, with, with_engine};
+use crate::pace::{self, Lull};
+use crate::{Call, Error, service, sleep, task};
+
+/// A blocking send.
+#[inline(always)]
+pub fn send(call: Call, to: Envelope, from: Buffer, mode: Mode) -> Result<(), Error> {
+    match with(
+        #[inline(always)]
+        |pml| pml.send(to, from, mode),
+    )? {
+        None => Ok(()),
+        Some(request) => wait_for(call, request).map(drop),
+    }
+}
+
+/// A blocking receive.
+#[inline(always)]
+pub fn recv(call: Call, from: Envelope, into: Buffer) -> Result<Outcome, Error> {
+    let started = with_engine(
+        #[inline(always)]
+        |engine| {
+            let request = engine.pml.recv(from, into);
+            engine.spin(false, &mut |pml| pml.take(request)).ok_or(request)
+        },
+    )?;
+    started.or_else(|request| wait_for(call, request))
+}
+
+#[inline(never)]
+fn wait_for(call: Call, request: sendi_pml::Request) -> Result<Outcome, Error> {
+    wait_until(call, |pml| pml.take(request))
+}
+
+/// Makes progress until `ready`, which runs under the lock, gives a value.
+#[inline]
+pub fn wait_until<T>(call: Call, ready: impl FnMut(&mut Pml) -> Option<T>) -> Result<T, Error> {
+    Ok(wait(call, None, ready)?.expect("only a deadline ends a wait with no value"))
+}
+
+/// [`wait_until`], giving `None` at `deadline`.
+#[inline]
+pub fn wait_until_deadline<T>(
+    call: Call,
+    deadline: Instant,
+    ready: impl FnMut(&mut Pml) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    wait(call, Some(deadline), ready)
+}
+
+#[inline(always)]
+fn wait<T>(
+    call: Call,
+    deadline: Option<Instant>,
+    mut ready: impl FnMut(&mut Pml) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let mut waiter =
+        Waiter { call, deadline, lull: Lull::default(), thorough: false, pulse: Pulse::default() };
+    loop {
+        let round = with_engine(
+            #[inline(always)]
+            |engine| engine.spin(waiter.thorough, &mut ready).ok_or_else(|| engine.pulse()),
+        )?;
+        match round {
+            Ok(value) => return Ok(Some(value)),
+            Err(pulse) if waiter.rest(pulse)? => {}
+            Err(_) => return Ok(None),
+        }
+    }
+}
+
+/// The engine's counts at the end of a round.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Pulse {
+    events: u64,
+    /// Rounds of progress in which something moved, which need not have completed anything.
+    moves: u64,
+}
+
+impl Pulse {
+    /// Whether bytes moved between this and `later` and nothing completed, as within a large message.
+    pub fn has_only_moved(self, later: Self) -> bool {
+        self.events == later.events && self.moves != later.moves
+    }
+}
+
+impl Engine {
+    /// One round of polls. `ready` is asked first, and then only when the answer can have changed.
+    #[inline(always)]
+    pub fn spin<T>(&mut self, thorough: bool, ready: &mut impl FnMut(&mut Pml) -> Option<T>) -> Option<T> {
+        let mut polls = pace::polls_per_round();
+        let mut thorough = thorough;
+        'asking: loop {
+            if let Some(value) = ready(&mut self.pml) {
+                return Some(value);
+            }
+            service::note_progress();
+            while polls > 0 && !self.pml.needs_attention() {
+                polls -= 1;
+                if self.pml.progress_as(std::mem::take(&mut thorough)) {
+                    self.moves += 1;
+                    continue 'asking;
+                }
+            }
+            return None;
+        }
+    }
+
+    #[inline]
+    pub fn pulse(&self) -> Pulse {
+        Pulse { events: self.events(), moves: self.moves }
+    }
+}
+
+struct Waiter {
+    #[expect(dead_code)]
+    call: Call,
+    deadline: Option<Instant>,
+    lull: Lull,
+    thorough: bool,
+    pulse: Pulse,
+}
+
+impl Waiter {
+    /// What happens between two rounds, with the lock released. Returns `false` at the deadline.
+    #[inline(never)]
+    fn rest(&mut self, pulse: Pulse) -> Result<bool, Error> {
+        let ran_tasks = task::run_ready();
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(false);
+        }
+        let earlier = std::mem::replace(&mut self.pulse, pulse);
+        if ENGINE.is_contended() {
+            std::thread::yield_now();
+        }
+        if ran_tasks || (earlier != pulse && earlier != Pulse::default()) {
+            self.lull = Lull::default();
+        } else if self.lull.pass() {
+            sleep::sleep(pulse.events, self.deadline)?;
+        }
+        self.thorough = self.lull.is_long();
+        Ok(true)
+    }
+}
+
+/// One round of progress, for calls that test or probe. On a shared core it yields if nothing moved.
+#[inline]
+pub fn progress() -> Result<(), Error> {
+    service::note_progress();
+    if !(with(Pml::progress)? | task::run_ready()) {
+        pace::after_fruitless_test();
+    }
+    Ok(())
+}
