@@ -6,6 +6,7 @@ use crate::reduce::{self, Operands, combine_all};
 use crate::scratch::Scratch;
 use crate::team::{Link, Team};
 use crate::tuning::{FEW, SEGMENT, SEVERAL, SHARE, SMALL};
+use crate::window::{self, Takers};
 use crate::{Port, Topology, broadcast};
 
 /// Only one rank of each host uses the network.
@@ -25,11 +26,24 @@ pub async fn by_host<P: Port>(link: &mut Link<'_, P>, topology: &Topology, data:
 #[inline]
 async fn allreduce<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
     let (size, len) = (team.size(), data.len());
-    if size <= FEW && len <= SMALL || size <= 2 && len < 2 * SHARE {
-        combine_all(team, |_| data.from, data).await;
-    } else if len >= size * SHARE && (size <= SEVERAL || len >= size * SEGMENT) {
+    if len <= SMALL {
+        return short(team, data).await;
+    }
+    let staged = window::suits(team, len, data.op);
+    if staged && window::reduce(team, data, window::even_shares(size, &data), Takers::All).await {
+    } else if staged || len >= size * SHARE && (size <= SEVERAL || len >= size * SEGMENT) {
         by_shares(team, data).await;
-    } else if team.members.on_one_host && len < SEGMENT {
+    } else {
+        short(team, data).await;
+    }
+}
+
+/// The algorithms that send the fewest messages one after another.
+#[inline]
+pub async fn short<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
+    if team.size() <= 2 || team.size() <= FEW && data.len() <= SMALL {
+        combine_all(team, |_| data.from, data).await;
+    } else if team.members.on_one_host {
         reduce::up_tree(team, data, 0).await;
         broadcast::down_tree(team, data.into, 0).await;
     } else {

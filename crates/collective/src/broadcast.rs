@@ -3,8 +3,8 @@
 use crate::data::Packed;
 use crate::team::{Batch, Link, Team};
 use crate::tree::Tree;
-use crate::tuning::{SEGMENT, radix};
-use crate::{Port, Topology, View, gather};
+use crate::tuning::{SEGMENT, STAGED, radix};
+use crate::{Port, Topology, View, gather, window};
 
 /// Crosses the network once for each host.
 pub async fn by_host<P: Port>(link: &mut Link<'_, P>, topology: &Topology, data: View<'_>, root: usize) {
@@ -18,7 +18,10 @@ pub async fn by_host<P: Port>(link: &mut Link<'_, P>, topology: &Topology, data:
 }
 
 pub async fn broadcast<P: Port>(team: &mut Team<'_, P>, data: View<'_>, root: usize) {
-    if team.size() > 2 && data.len() / team.size() >= SEGMENT && !team.members.on_one_host {
+    let (many, on_one_host) = (team.size() > 2, team.members.on_one_host);
+    let part = |place| if place == root { data } else { View::EMPTY };
+    if many && on_one_host && data.len() >= STAGED && window::spread(team, part(team.me()), part).await {
+    } else if many && !on_one_host && data.len() / team.size() >= SEGMENT {
         scatter_and_circulate(team, data, root).await;
     } else {
         down_tree(team, data, root).await;

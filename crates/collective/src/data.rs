@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{ptr, slice};
 
+use bytemuck::Pod;
 use sendi_layout::Layout;
 
 use crate::scratch::Scratch;
@@ -201,26 +202,54 @@ impl<'a> View<'a> {
 
     fn repack(self, from: View, len: usize) {
         const BOUNCE: usize = 16 << 10;
-        // SAFETY: both views are valid for `len` packed bytes, which are only moved, never inspected.
-        unsafe {
-            match (from.layout, self.layout) {
-                (Some(source), Some(target)) => {
-                    let bounce = Scratch::new(len.min(BOUNCE));
-                    for offset in (0..len).step_by(BOUNCE) {
-                        let piece = slice::from_raw_parts_mut(bounce.view().base(), BOUNCE.min(len - offset));
-                        source.pack(from.base.0, offset, piece);
-                        target.unpack(self.base.0, offset, piece);
-                    }
+        match (from.layout, self.layout) {
+            (_, None) => from.read_at(0, self),
+            (None, _) => self.write_at(0, from),
+            _ => {
+                let bounce = Scratch::new(len.min(BOUNCE));
+                for offset in (0..len).step_by(BOUNCE) {
+                    let piece = bounce.view().chunk(0, len - offset);
+                    from.read_at(offset, piece);
+                    self.write_at(offset, piece);
                 }
-                (Some(source), None) => {
-                    source.pack(from.base.0, 0, slice::from_raw_parts_mut(self.base.0, len))
-                }
-                (None, Some(target)) => {
-                    target.unpack(self.base.0, 0, slice::from_raw_parts(from.base.0, len))
-                }
-                (None, None) => unreachable!("adjacent bytes need no packing"),
             }
         }
+    }
+
+    /// Copies the packed bytes from `offset` on, or as many as fit, to other, adjacent bytes.
+    pub(crate) fn read_at(self, offset: usize, into: View) {
+        let into = into.chunk(0, self.len.saturating_sub(offset));
+        match self.layout {
+            _ if into.is_empty() => {}
+            None => into.copy_from(self.slice(offset..self.len)),
+            // SAFETY: both views are valid, and `into` has been cut to what this one holds.
+            Some(layout) => unsafe {
+                layout.pack(self.base.0, offset, slice::from_raw_parts_mut(into.base.0, into.len))
+            },
+        }
+    }
+
+    /// The reverse of [`read_at`](Self::read_at).
+    pub(crate) fn write_at(self, offset: usize, from: View) {
+        let from = from.chunk(0, self.len.saturating_sub(offset));
+        match self.layout {
+            _ if from.is_empty() => {}
+            None => self.slice(offset..self.len).copy_from(from),
+            // SAFETY: both views are valid, and `from` has been cut to what this one holds.
+            Some(layout) => unsafe {
+                layout.unpack(self.base.0, offset, slice::from_raw_parts(from.base.0, from.len))
+            },
+        }
+    }
+
+    pub(crate) fn load<T: Pod>(self) -> T {
+        // SAFETY: the slice is valid for a `T`, and any bytes are one.
+        unsafe { self.slice(0..size_of::<T>()).base.0.cast::<T>().read_unaligned() }
+    }
+
+    pub(crate) fn store<T: Pod>(self, value: T) {
+        // SAFETY: the slice is valid for a `T`.
+        unsafe { self.slice(0..size_of::<T>()).base.0.cast::<T>().write_unaligned(value) }
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::scratch::Scratch;
 use crate::team::{Batch, Link, Team};
 use crate::tree::Tree;
-use crate::tuning::{FEW, SEVERAL, SHARE, SMALL};
-use crate::{Parts, Port, Topology, View, broadcast};
+use crate::tuning::{FEW, SEVERAL, SHARE, SMALL, STAGED};
+use crate::{Parts, Port, Topology, View, broadcast, window};
 
 /// Whether so many ranks have such small parts that it pays to move them in bundles. Only the root knows
 /// the lengths of uneven parts.
@@ -96,7 +96,10 @@ pub async fn allgather<P: Port>(link: &mut Link<'_, P>, topology: &Topology, fro
     };
     let mut team = link.team(topology.everyone());
     let small = if size > SEVERAL { SHARE } else { SMALL / size };
-    if size > FEW && len(0..size) <= small * size {
+    let staged = size > 2 && team.members.on_one_host && len(0..size) >= STAGED;
+    if staged && window::spread(&mut team, from, |rank| into.part(rank)).await {
+        team.keep(from, into.part(me));
+    } else if size > FEW && len(0..size) <= small * size {
         let tree = Tree::new(&team.members, 0, SEVERAL);
         let bundle = up_tree(&mut team, tree, from, len).await;
         let all = if me == 0 { bundle } else { Scratch::new(len(0..size)) };

@@ -30,11 +30,14 @@ mod tree;
 #[allow(unsafe_code)]
 pub mod trials;
 mod tuning;
+mod window;
 
 pub use data::{Data, Parts, View};
 pub use op::{Op, Operator, Scalar};
 pub use team::Port;
 pub use topology::Topology;
+pub use tuning::STAGE_BYTES;
+pub use window::Ticket;
 
 /// One rank's part in a collective operation.
 ///

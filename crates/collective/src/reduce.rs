@@ -6,6 +6,7 @@ use crate::scratch::Scratch;
 use crate::team::{Link, Team};
 use crate::tree::Tree;
 use crate::tuning::{FEW, SEGMENT, SEVERAL, SMALL, radix};
+use crate::window::{self, Takers};
 use crate::{Op, Port, Topology, View, gather};
 
 /// The operands of a reduction. The two are the same bytes or do not overlap.
@@ -61,7 +62,11 @@ pub async fn by_host<P: Port>(link: &mut Link<'_, P>, topology: &Topology, data:
 /// Only the root needs `into`.
 pub async fn reduce<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>, root: usize) {
     let (size, me) = (team.size(), team.me());
-    if size <= FEW || data.len() / size < SEGMENT {
+    if window::suits(team, data.len(), data.op) {
+        if window::reduce(team, data, window::even_shares(size, &data), Takers::Root(root)).await {
+            return;
+        }
+    } else if size <= FEW || data.len() / size < SEGMENT {
         return up_tree(team, data, root).await;
     }
     // Every rank reduces a share, so that the root need not read all the data of several children.
@@ -183,6 +188,17 @@ pub async fn reduce_scatter<P: Port>(
     let mut team = link.team(topology.everyone());
     let aside = Scratch::new(if data.in_place() { data.into.len() } else { 0 });
     let result = if data.in_place() { aside.view() } else { data.into };
+    if window::suits(&team, data.len(), data.op)
+        && window::reduce(
+            &mut team,
+            Operands { into: result, ..data },
+            |rank| shares.of(rank),
+            Takers::Owners,
+        )
+        .await
+    {
+        return data.into.copy_from(result);
+    }
     let longest = (0..size).map(|rank| shares.of(rank).len()).fold(0, usize::max);
     let len = data.op.round(SEGMENT);
     for segment in 0..longest.div_ceil(len).max(1) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{Error, View};
+use crate::{Data, Error, Ticket, View};
 
 /// Ordered point-to-point messages that belong to one collective operation alone.
 ///
@@ -29,6 +29,14 @@ pub trait Port {
         let request = self.start_recv(from, into);
         self.finish(request).await
     }
+
+    /// [`STAGE_BYTES`](crate::STAGE_BYTES) adjacent bytes that ranks on this host may [`visit`](Self::visit)
+    /// until the operation ends, if they can be had. Every call gives the same bytes.
+    fn stage(&mut self) -> Option<(Data, Ticket)>;
+
+    /// The stage of `peer`, if it can be mapped. What a rank did to any stage before it sent a message
+    /// happens before what the receiver does afterwards.
+    fn visit(&mut self, peer: usize, ticket: Ticket) -> Option<Data>;
 }
 
 /// A port, and the worst thing that has come through it.
@@ -111,6 +119,16 @@ impl<P: Port> Team<'_, P> {
     #[inline]
     pub fn me(&self) -> usize {
         self.members.me
+    }
+
+    pub fn stage(&mut self) -> Option<(Data, Ticket)> {
+        self.port.stage()
+    }
+
+    /// After a message of the wrong length, a ticket may be any bytes, and is not followed.
+    pub fn visit(&mut self, place: usize, ticket: Ticket) -> Option<Data> {
+        let trusted = ticket != Ticket::default() && self.mismatch.is_none();
+        trusted.then(|| self.port.visit(self.members.peer(place), ticket))?
     }
 
     #[inline]

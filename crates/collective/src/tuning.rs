@@ -33,3 +33,12 @@ pub fn radix(members: &Members, len: usize) -> usize {
         (false, false) => 2,
     }
 }
+
+/// The length of a [stage](crate::Port::stage).
+pub const STAGE_BYTES: usize = 1 << 20;
+
+/// From this many bytes, the copies that stages save outweigh the messages that set them up.
+pub const STAGED: usize = 32 << 10;
+
+/// The bytes of a total that stay in the first-level cache while every operand is folded in.
+pub const FOLD: usize = 8 << 10;

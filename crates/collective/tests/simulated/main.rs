@@ -62,11 +62,11 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(cases(150))]
+    #![proptest_config(cases(120))]
 
     #[test]
     fn large_data_at_one_to_nine_ranks(seed: u64, hosts in host_maps(1..=9)) {
-        trial(seed, &hosts, hosts.len(), 12_000 * hosts.len())?;
+        trial(seed, &hosts, hosts.len(), 150_000)?;
     }
 
     #[test]
@@ -105,7 +105,8 @@ proptest! {
             run(seed, &hosts, &parts);
             values
         };
-        let (first, second) = (sums(1), sums(2));
+        // With the first seed, rank 1 has no stage.
+let (first, second) = (sums(1), sums(20));
         prop_assert!(first.iter().chain(&second).all(|values| *values == first[0]));
     }
 }
@@ -124,11 +125,14 @@ fn data_crosses_the_network_once_for_each_host() {
 
 #[test]
 fn lengths_that_disagree_are_an_error_and_leave_nobody_waiting() {
-    let (mut sent, mut short, mut long) = ([1u8; 4], [0u8; 3], [0u8; 5]);
-    let parts = [&mut sent[..], &mut short, &mut long]
-        .map(|values| Collective::Broadcast { data: data(values), root: Root::Rank(0) });
-    let mismatch = |expected| Err(Error::Mismatch { rank: 0, sent: 4, expected });
-    assert_eq!(run(0, &[0; 3], &parts).0, [Ok(()), mismatch(3), mismatch(5)]);
+    for len in [4, 100_000] {
+        let mut buffers = [len, len - 1, len + 1].map(|len| vec![1u8; len]);
+        let broadcast =
+            |values: &mut Vec<u8>| Collective::Broadcast { data: data(values), root: Root::Rank(0) };
+        let mismatch = |expected| Err(Error::Mismatch { rank: 0, sent: len, expected });
+        let results = run(20, &[0; 3], &buffers.each_mut().map(broadcast)).0;
+        assert_eq!(results, [Ok(()), mismatch(len - 1), mismatch(len + 1)]);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use sendi_collective::{Collective, Error, Port, Topology, View};
+use sendi_collective::{Collective, Data, Error, Port, STAGE_BYTES, Ticket, Topology, View};
 use sendi_layout::Layout;
 
 struct Posted {
@@ -23,6 +23,7 @@ pub struct Network {
     /// The unmatched sends and receives from one rank to another.
     queues: HashMap<(usize, usize), [VecDeque<Posted>; 2]>,
     outcomes: Vec<Option<usize>>,
+    stages: HashMap<usize, Vec<u8>>,
     /// The source, destination and length of each message.
     pub log: Vec<(usize, usize, usize)>,
     /// For each rank, how many ranks had begun when it ended.
@@ -33,9 +34,16 @@ struct Endpoint<'a> {
     network: &'a RefCell<Network>,
     rank: usize,
     peers: Vec<usize>,
+    hosts: &'a [u32],
+    /// Which ranks lack a stage, or cannot map one, depends on it.
+    seed: u64,
 }
 
 impl Endpoint<'_> {
+    fn stage_of(&self, rank: usize) -> Data {
+        crate::data(self.network.borrow_mut().stages.entry(rank).or_insert_with(|| vec![0; STAGE_BYTES]))
+    }
+
     /// Bytes move only once both sides are posted, so an algorithm that counts on buffering hangs.
     fn post(&self, pair: (usize, usize), side: usize, view: View) -> usize {
         let network = &mut *self.network.borrow_mut();
@@ -74,6 +82,16 @@ impl Port for Endpoint<'_> {
         poll_fn(|_| self.network.borrow_mut().outcomes[request].take().map_or(Poll::Pending, Poll::Ready))
             .await
     }
+
+    fn stage(&mut self) -> Option<(Data, Ticket)> {
+        (self.seed % 31 != self.rank as u64).then(|| (self.stage_of(self.rank), [1, self.rank as u64]))
+    }
+
+    fn visit(&mut self, peer: usize, ticket: Ticket) -> Option<Data> {
+        let owner = self.peers[peer];
+        assert_eq!((ticket, self.hosts[owner]), ([1, owner as u64], self.hosts[self.rank]));
+        (self.seed % 37 != self.rank as u64).then(|| self.stage_of(owner))
+    }
 }
 
 /// Runs each rank's part. The ranks from `first_group` on, if any, are a second group.
@@ -92,7 +110,10 @@ pub fn run(
         let topology = Topology::new(rank - group.start, hosts[group.clone()].iter().copied(), remote_size);
         parts[rank].check(&topology)?;
         parts[rank]
-            .run(&topology, &mut Endpoint { network: &network, rank, peers: group.chain(other).collect() })
+            .run(
+                &topology,
+                &mut Endpoint { network: &network, rank, peers: group.chain(other).collect(), hosts, seed },
+            )
             .await
     };
 
@@ -105,6 +126,8 @@ pub fn run(
         begun[*index] = true;
         if let Poll::Ready(result) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             results[*index] = result;
+            // The rank's next operation may use its stage at once.
+            network.borrow_mut().stages.entry(*index).and_modify(|stage| stage.fill(0xaa));
             network.borrow_mut().begun_at_end.push(begun.iter().filter(|&&begun| begun).count());
             drop(running.swap_remove(pick));
         }
