@@ -1,0 +1,224 @@
+//! One rank's end of a pair: records out, records in, and getting the peer's attention.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::compiler_fence;
+
+use bytemuck::{Pod, Zeroable};
+use sendi_btl::{Body, Error, Flow, Rank, Sink};
+
+use crate::attach::PeerMemory;
+use crate::duplex::Duplex;
+use crate::segment::{self, Front, Geometry, Pair};
+use crate::transfer::Fetches;
+
+/// A poll takes at most this many records from one channel, so that a flood starves nobody.
+const BATCH: usize = 256;
+
+/// How a rank is found by others on its host.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Address {
+    pub pid: u64,
+    pub segment: u64,
+    /// Tells the segment from whatever else `/proc` may show under that number in another container.
+    pub segment_inode: u64,
+    /// The pipe on which it sleeps. An `eventfd` cannot be opened through `/proc`.
+    pub wake_pipe: u64,
+    /// Where `attach::PROBE` lies in its memory.
+    pub probe: u64,
+    pub pid_namespace: u64,
+}
+
+/// This rank, as channels need to know it.
+pub struct Home {
+    /// Its place among the host's ranks.
+    pub number: usize,
+    pub address: Address,
+    pub geometry: Geometry,
+    pub file: File,
+    pub front: Front,
+}
+
+pub struct Channel {
+    pub peer: Rank,
+    duplex: Duplex,
+    pub pair: Pair,
+    peer_front: Front,
+    /// Whether a record has come since the flag was last cleared.
+    pub heard: bool,
+    /// Whether the ring has refused a record, and has not been seen to have more room since.
+    refused: bool,
+    home_number: usize,
+    pub peer_address: Address,
+    wake_pipe: Option<File>,
+    pub memory: PeerMemory,
+    pub fetches: Fetches,
+    /// The peer's jobs that it has asked for help with.
+    pub helping: VecDeque<usize>,
+    pub fault: Option<Error>,
+}
+
+impl Channel {
+    pub fn open(home: &Home, peer: Rank, number: usize, address: Address) -> Result<Self, Error> {
+        if address.pid_namespace != home.address.pid_namespace {
+            return Err(Error::Failed(format!(
+                "rank {peer} is on this host but in another PID namespace, where shared memory cannot reach it; \
+                 let the containers share one, or set SENDI_BTL=tcp"
+            )));
+        }
+        let failed = |cause| peer_error(peer, "map the shared memory of", cause);
+        let file = segment::open_peers(address.pid, address.segment).map_err(failed)?;
+        if file.metadata().map_err(failed)?.ino() != address.segment_inode {
+            return Err(failed(io::ErrorKind::NotFound.into()));
+        }
+        let peer_front = Front::map(&file, home.geometry).map_err(failed)?;
+        let words: [u64; 6] = bytemuck::cast(home.address);
+        for (cell, word) in peer_front.visitor(home.number).address.iter().zip(words) {
+            // Relaxed: it is read after a knock.
+            cell.store(word, Relaxed);
+        }
+        let side = home.number > number;
+        let lower = if side { &file } else { &home.file };
+        let (pair, lines) = Pair::map(lower, home.geometry, home.number.max(number), side).map_err(failed)?;
+        Ok(Self {
+            peer,
+            duplex: Duplex::new(lines, home.geometry.ring_lines, side),
+            pair,
+            peer_front,
+            heard: false,
+            refused: false,
+            home_number: home.number,
+            peer_address: address,
+            wake_pipe: None,
+            memory: PeerMemory::new(address.pid, address.probe),
+            fetches: Fetches::default(),
+            helping: VecDeque::new(),
+            fault: None,
+        })
+    }
+
+    /// Publishes a fragment, unless there is no room. The peer may then [need telling](Self::needs_telling).
+    #[inline(always)]
+    pub fn push(&mut self, head: u64, body: Body) -> bool {
+        self.duplex.push(&self.pair.outgoing().freed, head, body)
+    }
+
+    /// Asks the peer to help with one of our jobs, if the ring has room for the request.
+    pub fn ask_for_help(&mut self, job: usize) {
+        if self.duplex.writer.push(&self.pair.outgoing().freed, true, job as u64, Body::Bytes(&[]))
+            && self.needs_telling()
+        {
+            self.tell();
+        }
+    }
+
+    #[inline(always)]
+    pub fn needs_telling(&self) -> bool {
+        // The record goes first. For the processor's own reordering, see `doorbell`.
+        compiler_fence(SeqCst);
+        !self.is_polled_by_peer() | self.peer_front.doorbell().is_asleep()
+    }
+
+    #[inline(always)]
+    fn is_polled_by_peer(&self) -> bool {
+        // Relaxed: a stale 0 costs a knock, and a stale 1 is covered by the peer's second look.
+        self.pair.outgoing().polled.load(Relaxed) != 0
+    }
+
+    #[inline(never)]
+    pub fn tell(&mut self) {
+        if !self.is_polled_by_peer() {
+            self.peer_front
+                .doorbell()
+                .knock(self.home_number, &self.peer_front.visitor(self.home_number).knocked);
+        }
+        self.wake_peer();
+    }
+
+    #[inline(never)]
+    pub fn wake_peer(&mut self) {
+        if self.peer_front.doorbell().claim_waking()
+            && let Err(cause) = self.write_wake_pipe()
+        {
+            self.fault = Some(peer_error(self.peer, "wake", cause));
+        }
+    }
+
+    fn write_wake_pipe(&mut self) -> io::Result<()> {
+        let pipe = match &mut self.wake_pipe {
+            Some(pipe) => pipe,
+            // Open for reading too, so that a dead peer raises no SIGPIPE.
+            none => none.insert(segment::open_peers(self.peer_address.pid, self.peer_address.wake_pipe)?),
+        };
+        pipe.write_all(&[1])
+    }
+
+    /// Says whether the peer must knock.
+    pub fn set_polled(&self, polled: bool) {
+        // Relaxed: see `is_polled_by_peer`.
+        self.pair.incoming().polled.store(polled.into(), Relaxed);
+    }
+
+    /// Returns whether the channel had not refused before.
+    pub fn note_refusal(&mut self) -> bool {
+        !std::mem::replace(&mut self.refused, true)
+    }
+
+    /// Says once that a ring that refused a record has room again.
+    pub fn take_new_room(&mut self) -> bool {
+        self.refused = !self.duplex.writer.has_new_room(&self.pair.outgoing().freed);
+        !self.refused
+    }
+
+    #[inline(always)]
+    pub fn has_mail(&self) -> bool {
+        self.duplex.has_mail()
+    }
+
+    /// Hands over the records that have come, in order.
+    #[inline(always)]
+    pub fn deliver(&mut self, sink: &mut dyn Sink) -> Flow {
+        self.heard = true;
+        for _ in 0..BATCH {
+            let flow = self.duplex.pop(|asks_for_help, head, body| {
+                if asks_for_help {
+                    self.helping.push_back(head as usize);
+                    return Flow::Continue;
+                }
+                sink.fragment(self.peer, head, body)
+            });
+            let Some(flow) = flow else { break };
+            // It may be asleep for want of room.
+            if self.duplex.reader.free(&self.pair.incoming().freed) {
+                self.wake_peer();
+            }
+            if flow == Flow::Enough {
+                return flow;
+            }
+        }
+        Flow::Continue
+    }
+
+    /// Whether there is more to do than polling the rings.
+    #[inline(always)]
+    pub fn has_errands(&self) -> bool {
+        !self.helping.is_empty() || !self.fetches.is_empty() || self.fault.is_some()
+    }
+}
+
+/// The failure to `action` a peer through `/proc` or its process id.
+pub fn peer_error(peer: Rank, action: &str, cause: io::Error) -> Error {
+    if cause.kind() == io::ErrorKind::NotFound || cause.raw_os_error() == Some(nix::libc::ESRCH) {
+        return Error::PeerLost { peer, cause: "its process has gone".into() };
+    }
+    if cause.kind() == io::ErrorKind::PermissionDenied {
+        return Error::Failed(format!(
+            "cannot {action} rank {peer}: {cause}; run all ranks as one user and not set-uid, or set SENDI_BTL=tcp"
+        ));
+    }
+    Error::os(format_args!("{action} rank {peer}"), cause)
+}

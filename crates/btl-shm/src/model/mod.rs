@@ -1,0 +1,162 @@
+//! loom models of the shipped ring, mailbox and doorbell, under every order that Arm allows and x86 hides.
+//!
+//! Run them with `RUSTFLAGS='--cfg loom' cargo test --release -p sendi-btl-shm --lib`.
+
+use std::sync::Arc;
+
+use loom::sync::atomic::AtomicU64;
+use loom::sync::atomic::Ordering::SeqCst;
+use loom::thread;
+use sendi_btl::Body;
+
+use crate::doorbell::Doorbell;
+use crate::duplex::{Duplex, PairLines};
+use crate::lines::Lines;
+use crate::ring::Stamp;
+
+const CAPACITY: usize = 4;
+
+struct End {
+    duplex: Duplex,
+    freed_by_us: Arc<AtomicU64>,
+    freed_by_peer: Arc<AtomicU64>,
+}
+
+/// The lower rank, and the higher one, which has the first turn at the mailbox.
+fn pair() -> (End, End) {
+    let mailbox = Lines::zeroed(1);
+    let rings = [(); 2].map(|()| Lines::zeroed(CAPACITY + 1));
+    let freed = [(); 2].map(|()| Arc::new(AtomicU64::new(0)));
+    let end = |side: usize| {
+        let lines = PairLines {
+            mailbox: mailbox.clone(),
+            incoming: rings[side].clone(),
+            outgoing: rings[1 - side].clone(),
+        };
+        let duplex = Duplex::new(lines, CAPACITY, side == 1);
+        End { duplex, freed_by_us: freed[side].clone(), freed_by_peer: freed[1 - side].clone() }
+    };
+    (end(0), end(1))
+}
+
+impl End {
+    fn send(&mut self, head: u64, words: &[u64]) {
+        while !self.duplex.push(&self.freed_by_peer, head, Body::Bytes(bytemuck::cast_slice(words))) {
+            thread::yield_now();
+        }
+    }
+
+    fn next(&mut self) -> Option<(u64, Vec<u64>)> {
+        let record = self.duplex.pop(|_, head, body| (head, bytemuck::pod_collect_to_vec(body)));
+        self.duplex.reader.free(&self.freed_by_us);
+        record
+    }
+
+    fn expect(&mut self, head: u64, words: &[u64]) {
+        loop {
+            match self.next() {
+                Some(record) => return assert_eq!(record, (head, words.to_vec())),
+                None => thread::yield_now(),
+            }
+        }
+    }
+}
+
+fn check(model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(3);
+    builder.check(model);
+}
+
+#[test]
+fn a_ring_is_reused_only_after_it_was_read() {
+    check(|| {
+        let (mut sender, mut receiver) = pair();
+        let sending = thread::spawn(move || (1..=5).for_each(|n| sender.send(n, &[10 * n])));
+        (1..=5).for_each(|n| receiver.expect(n, &[10 * n]));
+        sending.join().unwrap();
+    });
+}
+
+#[test]
+fn an_old_body_never_passes_for_a_record() {
+    check(|| {
+        let (mut sender, mut receiver) = pair();
+        // Its second word starts the line at position 2, which the next lap knows as position 6.
+        let forged = [7, Stamp::new(6, false, 8).0];
+        let sending = thread::spawn(move || {
+            sender.send(1, &forged);
+            (2..=4).for_each(|n| sender.send(n, &[]));
+        });
+        receiver.expect(1, &forged);
+        (2..=4).for_each(|n| receiver.expect(n, &[]));
+        assert_eq!(receiver.next(), None);
+        sending.join().unwrap();
+    });
+}
+
+#[test]
+fn letters_and_records_keep_one_order() {
+    check(|| {
+        let (mut lower, mut higher) = pair();
+        let sending = thread::spawn(move || {
+            higher.send(1, &[1, 1]);
+            higher.send(2, &[2]);
+            higher.send(3, &[3]);
+        });
+        lower.expect(1, &[1, 1]);
+        lower.expect(2, &[2]);
+        lower.expect(3, &[3]);
+        sending.join().unwrap();
+    });
+}
+
+#[test]
+fn the_mailbox_changes_hands_during_an_exchange() {
+    fn exchange(mut end: End, own: u64, others: u64) {
+        for round in 0..2 {
+            end.send(own + round, &[own + round]);
+            end.expect(others + round, &[others + round]);
+        }
+    }
+    check(|| {
+        let (lower, higher) = pair();
+        let other = thread::spawn(move || exchange(higher, 20, 10));
+        exchange(lower, 10, 20);
+        other.join().unwrap();
+    });
+}
+
+#[test]
+fn a_knock_is_seen_or_wakes_the_sleeper() {
+    check(|| {
+        let (mut sender, mut receiver) = pair();
+        let door = Arc::new((Doorbell::default(), AtomicU64::new(0)));
+        let outside = door.clone();
+        let sending = thread::spawn(move || {
+            sender.send(1, &[1]);
+            outside.0.knock(0, &outside.1);
+            outside.0.claim_waking()
+        });
+        door.0.announce_sleep();
+        let seen = door.0.has_knocks();
+        if seen {
+            assert_eq!(door.0.take_knocks(1, |_| &door.1).collect::<Vec<_>>(), [0]);
+            assert_eq!(receiver.next(), Some((1, vec![1])));
+        }
+        assert!(sending.join().unwrap() || seen);
+    });
+}
+
+#[test]
+fn one_party_takes_on_each_waking() {
+    check(|| {
+        let (doorbell, claims) = (Arc::new(Doorbell::default()), Arc::new(AtomicU64::new(0)));
+        doorbell.announce_sleep();
+        let claim = move || claims.fetch_add(doorbell.claim_waking().into(), SeqCst);
+        let senders = [(); 2].map(|()| thread::spawn(claim.clone()));
+        claim();
+        senders.into_iter().for_each(|sender| drop(sender.join().unwrap()));
+        assert_eq!(claim(), 1);
+    });
+}

@@ -1,0 +1,414 @@
+//! The transport: its channels, which of them are polled, and sleeping.
+
+use std::collections::hash_map::Entry;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use nix::fcntl::OFlag;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use rustc_hash::FxHashMap;
+use sendi_btl::settings::{Range, Setting};
+use sendi_btl::{
+    Access, Armed, Body, Btl, Component, Endpoint, Error, Flow, Key, LatencyClass, Link, Rank, Refused,
+    Region, Setup, Sink, Transfer,
+};
+
+use crate::attach::{self, Direction, Whereabouts};
+use crate::channel::{Address, Channel, Home, peer_error};
+use crate::segment::{Front, Geometry};
+use crate::transfer::Exposed;
+
+/// Opened by a rank that shares its host with another.
+pub const COMPONENT: Component = Component {
+    name: "shm",
+    class: LatencyClass::Memory,
+    settings: &[ATTACH],
+    by_default: |job| job.local_ranks().nth(1).is_some(),
+    open: |setup| Ok(Box::new(Shm::open(setup).map_err(|cause| Error::os("create shared memory", cause))?)),
+};
+
+const ATTACH: Setting = Setting {
+    name: "SENDI_SHM_ATTACH",
+    default: "auto",
+    range: Range::OneOf(&["auto", "on", "off"]),
+    help: "Whether large messages use cross-memory attach where the kernel allows it; `auto` times it first.",
+};
+
+const EAGER_LIMIT: usize = 256 << 10;
+/// Polls between two reviews of which channels are polled.
+const REVIEW_INTERVAL: u32 = 4096;
+/// So few channels cost too little to be worth a knock, however idle they are.
+const ALWAYS_POLLED: usize = 2;
+/// When a sleeper first looks at its rings again; see `doorbell`. The looks then thin out to the longest.
+const FIRST_NAP: Duration = Duration::from_millis(4);
+const LONGEST_NAP: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Attention {
+    /// Not polled: the peer knocks.
+    Cold,
+    /// The peer has been told to knock, but may not have seen that yet.
+    Cooling,
+    Hot,
+}
+
+struct Shm {
+    /// An endpoint is a place in this list and the next.
+    channels: Vec<Channel>,
+    attention: Vec<Attention>,
+    /// The channels that are not cold.
+    polled: Vec<usize>,
+    /// Where in `polled` the next poll starts, so that a busy peer does not starve the others.
+    turn: usize,
+    polls_to_review: u32,
+    /// The channels with transfers or a fault.
+    errands: Vec<usize>,
+    /// The channels whose ring has been full.
+    refused: Vec<usize>,
+    /// The next cold channel to be given a second look.
+    swept: usize,
+    home: Home,
+    local_ranks: Vec<Rank>,
+    channel_of: FxHashMap<Rank, usize>,
+    exposed: Exposed,
+    attaches: Option<bool>,
+    wake_pipe: (File, OwnedFd),
+    /// Bytes that peers have taken on to write to the pipe, and that have not been read.
+    wakings_due: usize,
+    nap: Duration,
+    /// Holds a descriptor for each watched process, with its rank.
+    deaths: Epoll,
+    watched: Vec<OwnedFd>,
+    setup: Setup,
+}
+
+impl Shm {
+    fn open(setup: &Setup) -> io::Result<Self> {
+        let local_ranks: Vec<Rank> = setup.job.local_ranks().collect();
+        let geometry = Geometry::new(local_ranks.len());
+        let file = geometry.create()?;
+        let (wake_reader, wake_writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+        let address = Address {
+            pid: std::process::id().into(),
+            segment: file.as_raw_fd() as u64,
+            segment_inode: file.metadata()?.ino(),
+            wake_pipe: wake_writer.as_raw_fd() as u64,
+            probe: (&raw const attach::PROBE).expose_provenance() as u64,
+            pid_namespace: std::fs::metadata("/proc/self/ns/pid")?.ino(),
+        };
+        let attaches = setup.settings.text(&ATTACH).filter(|&it| it != "auto").map(|it| it == "on");
+        if let Some(keeper) = setup.keeper.filter(|_| attaches != Some(false)) {
+            attach::admit_descendants_of(keeper);
+        }
+        let number = local_ranks.partition_point(|&rank| rank < setup.job.rank);
+        Ok(Self {
+            channels: Vec::new(),
+            attention: Vec::new(),
+            polled: Vec::new(),
+            turn: 0,
+            polls_to_review: REVIEW_INTERVAL,
+            errands: Vec::new(),
+            refused: Vec::new(),
+            swept: 0,
+            home: Home { number, address, geometry, front: Front::map(&file, geometry)?, file },
+            local_ranks,
+            channel_of: FxHashMap::default(),
+            exposed: Exposed::default(),
+            attaches,
+            wake_pipe: (wake_reader.into(), wake_writer),
+            wakings_due: 0,
+            nap: FIRST_NAP,
+            deaths: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            watched: Vec::new(),
+            setup: setup.clone(),
+        })
+    }
+
+    fn add_channel(&mut self, number: usize, address: Address) -> Result<usize, Error> {
+        let peer = self.local_ranks[number];
+        self.channels.push(Channel::open(&self.home, peer, number, address)?);
+        self.attention.push(Attention::Cold);
+        self.channel_of.insert(peer, self.channels.len() - 1);
+        tracing::debug!(peer, "opened a shared-memory channel");
+        Ok(self.channels.len() - 1)
+    }
+
+    fn add_errand(&mut self, channel: usize) {
+        if self.channels[channel].has_errands() && !self.errands.contains(&channel) {
+            self.errands.push(channel);
+            self.setup.bell.ring();
+        }
+    }
+
+    #[inline(never)]
+    fn tell(&mut self, channel: usize) {
+        self.channels[channel].tell();
+        self.add_errand(channel);
+    }
+
+    #[cold]
+    fn refuse(&mut self, channel: usize) -> Refused {
+        if self.channels[channel].note_refusal() {
+            self.refused.push(channel);
+        }
+        Refused::NoRoom
+    }
+
+    fn warm(&mut self, channel: usize) {
+        if std::mem::replace(&mut self.attention[channel], Attention::Hot) == Attention::Cold {
+            self.polled.push(channel);
+        }
+        self.channels[channel].heard = true;
+        self.channels[channel].set_polled(true);
+    }
+
+    #[inline(never)]
+    fn answer_knocks(&mut self, sink: &mut dyn Sink) {
+        let front = &self.home.front;
+        let knocks =
+            front.doorbell().take_knocks(self.local_ranks.len(), |number| &front.visitor(number).knocked);
+        for number in knocks.collect::<Vec<_>>() {
+            let known = self.channel_of.get(&self.local_ranks[number]).copied();
+            // Relaxed: written before the knock.
+            let words = self.home.front.visitor(number).address.each_ref().map(|word| word.load(Relaxed));
+            match known.map_or_else(|| self.add_channel(number, bytemuck::cast(words)), Ok) {
+                Ok(channel) => self.warm(channel),
+                Err(error) => sink.fault(error),
+            }
+        }
+    }
+
+    /// Stops polling channels that have gone quiet, in two steps.
+    #[inline(never)]
+    fn review(&mut self) {
+        self.polls_to_review = REVIEW_INTERVAL;
+        let mut hot =
+            self.polled.iter().filter(|&&channel| self.attention[channel] == Attention::Hot).count();
+        self.polled.retain(|&number| {
+            let (channel, attention) = (&mut self.channels[number], &mut self.attention[number]);
+            let busy = std::mem::take(&mut channel.heard) || channel.has_mail();
+            match *attention {
+                Attention::Hot if !busy && hot > ALWAYS_POLLED => {
+                    channel.set_polled(false);
+                    (*attention, hot) = (Attention::Cooling, hot - 1);
+                }
+                Attention::Cooling if !busy => *attention = Attention::Cold,
+                _ => {}
+            }
+            *attention != Attention::Cold
+        });
+        self.turn = 0;
+        self.swept = (self.swept + 1) % self.channels.len().max(1);
+        self.look_again(self.swept..self.channels.len().min(self.swept + 1));
+    }
+
+    /// Finds the record whose sender just missed that its channel had gone cold.
+    fn look_again(&mut self, channels: std::ops::Range<usize>) {
+        for channel in channels {
+            if self.attention[channel] == Attention::Cold && self.channels[channel].has_mail() {
+                self.warm(channel);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn deliver(&mut self, number: usize, sink: &mut dyn Sink) -> Flow {
+        let channel = &mut self.channels[number];
+        let flow = channel.deliver(sink);
+        if !channel.helping.is_empty() || channel.fault.is_some() {
+            self.add_errand(number);
+        }
+        self.nap = FIRST_NAP;
+        flow
+    }
+
+    #[inline(never)]
+    fn run_errands(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut moved = false;
+        self.errands.retain(|&channel| {
+            let channel = &mut self.channels[channel];
+            // Our own bytes first: they are wanted in this core's cache.
+            moved |= channel.fetch(sink) || channel.help(&self.exposed);
+            if let Some(fault) = channel.fault.take() {
+                sink.fault(fault);
+            }
+            channel.has_errands()
+        });
+        moved
+    }
+}
+
+impl Btl for Shm {
+    fn address(&self) -> Vec<u8> {
+        bytemuck::bytes_of(&self.home.address).to_vec()
+    }
+
+    fn reach(&mut self, peer: Rank) -> Result<Vec<Link>, Error> {
+        let number = self.local_ranks.binary_search(&peer).ok().filter(|&number| number != self.home.number);
+        let Some(number) = number else { return Ok(Vec::new()) };
+        let channel = match self.channel_of.get(&peer) {
+            Some(&channel) => channel,
+            None => {
+                let published = self.setup.directory.address_of(peer)?;
+                let address = published.and_then(|bytes| bytemuck::try_pod_read_unaligned(&bytes).ok());
+                let Some(address) = address else { return Ok(Vec::new()) };
+                self.add_channel(number, address)?
+            }
+        };
+        let fragment_limit = self.home.geometry.fragment_limit;
+        Ok(vec![Link {
+            endpoint: Endpoint(channel as u32),
+            id: 0,
+            rail: String::new(),
+            bandwidth: 20_000,
+            sendi_limit: Some(fragment_limit),
+            fragment_limit,
+            eager_limit: EAGER_LIMIT,
+            get: true,
+            put: false,
+        }])
+    }
+
+    fn sendi(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
+        let number = to.0 as usize;
+        if body.len() > self.home.geometry.fragment_limit {
+            return Err(Refused::TooLarge);
+        }
+        let channel = &mut self.channels[number];
+        if !channel.push(head, body) {
+            return Err(self.refuse(number));
+        }
+        if channel.needs_telling() {
+            self.tell(number);
+        }
+        Ok(())
+    }
+
+    /// The ring is the queue.
+    fn send(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
+        self.sendi(to, head, body)
+    }
+
+    fn expose(&mut self, _: Endpoint, region: Region, _: Access) -> Option<Key> {
+        let whereabouts = Whereabouts::of(region);
+        if matches!(whereabouts, Whereabouts::Address(_))
+            && !*self.attaches.get_or_insert_with(attach::beats_two_copies)
+        {
+            return None;
+        }
+        let key = whereabouts.to_key();
+        self.exposed.entry(key).or_insert((region.start().expose_provenance(), 0)).1 += 1;
+        Some(key)
+    }
+
+    fn conceal(&mut self, _: Endpoint, key: Key) {
+        if let Entry::Occupied(mut exposed) = self.exposed.entry(key) {
+            exposed.get_mut().1 -= 1;
+            if exposed.get().1 == 0 {
+                exposed.remove();
+            }
+        }
+    }
+
+    fn get(&mut self, from: Endpoint, transfer: Transfer) -> Result<(), Refused> {
+        let channel = &mut self.channels[from.0 as usize];
+        if !channel.memory.reaches(Whereabouts::in_key(transfer.remote, 0), Direction::FromPeer) {
+            return Err(Refused::Unsupported);
+        }
+        channel.start_fetch(transfer);
+        self.add_errand(from.0 as usize);
+        Ok(())
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        if self.home.front.doorbell().has_knocks() {
+            self.answer_knocks(sink);
+        }
+        self.polls_to_review -= 1;
+        if self.polls_to_review == 0 {
+            self.review();
+        }
+        let mut moved = !self.errands.is_empty() && self.run_errands(sink);
+        let mut place = self.turn;
+        for _ in 0..self.polled.len() {
+            let channel = self.polled[place];
+            place = if place + 1 == self.polled.len() { 0 } else { place + 1 };
+            if self.channels[channel].has_mail() {
+                moved = true;
+                if self.deliver(channel, sink) == Flow::Enough {
+                    self.turn = place;
+                    break;
+                }
+            }
+        }
+        moved
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.wake_pipe.0.as_fd())
+    }
+
+    fn arm(&mut self) -> Armed {
+        self.home.front.doorbell().announce_sleep();
+        if self.nap > FIRST_NAP {
+            self.look_again(0..self.channels.len());
+        }
+        let refused = self.refused.len();
+        self.refused.retain(|&channel| !self.channels[channel].take_new_room());
+        let has_work = self.refused.len() < refused
+            || self.home.front.doorbell().has_knocks()
+            || self.polled.iter().any(|&channel| self.channels[channel].has_mail())
+            || self
+                .errands
+                .iter()
+                .map(|&it| &self.channels[it])
+                .any(|it| it.can_copy() || it.fault.is_some());
+        if has_work {
+            return Armed::Busy;
+        }
+        let nap = self.nap;
+        self.nap = LONGEST_NAP.min(nap * 8);
+        Armed::For(nap)
+    }
+
+    fn disarm(&mut self) {
+        self.wakings_due += usize::from(!self.home.front.doorbell().claim_waking());
+        if self.wakings_due > 0 {
+            self.nap = FIRST_NAP;
+            // A byte that is not there yet ends the next sleep early, and is read then.
+            self.wakings_due -= self.wake_pipe.0.read(&mut [0; 64]).unwrap_or(0).min(self.wakings_due);
+        }
+    }
+
+    fn service_descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.deaths.0.as_fd())
+    }
+
+    fn service(&mut self, sink: &mut dyn Sink) {
+        let mut death = [EpollEvent::empty()];
+        if !self.watched.is_empty() && self.deaths.wait(&mut death, EpollTimeout::ZERO) == Ok(1) {
+            sink.fault(Error::PeerLost {
+                peer: death[0].data() as Rank,
+                cause: "its process has ended".into(),
+            });
+        }
+    }
+
+    fn has_deferred_work(&self) -> bool {
+        !self.errands.is_empty()
+    }
+
+    fn watch(&mut self, peer: Rank) -> Result<(), Error> {
+        let pid = self.channels[self.channel_of[&peer]].peer_address.pid;
+        let failed = |cause| peer_error(peer, "watch", cause);
+        let process = attach::open_process(pid).map_err(failed)?;
+        let event = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, peer.into());
+        self.deaths.add(&process, event).map_err(|cause| failed(cause.into()))?;
+        self.watched.push(process);
+        Ok(())
+    }
+}
