@@ -1,0 +1,184 @@
+//! Collective operations on untyped buffers: describe one as a [`Collective`], then [`run`] or [`start`] it.
+
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+pub use sendi_collective::{Collective, Data, Error, Op, Operator, Parts, Root, Scalar};
+use sendi_collective::{Port, Topology, View};
+use sendi_runtime::{Buffer, Call, Envelope, Mode, Request, Task};
+
+use super::Comm;
+use crate::Result;
+
+/// Takes part in `collective`, and returns once this rank's part is over.
+#[inline]
+pub fn run(call: Call, comm: &Comm, collective: &Collective) -> Result<()> {
+    let (topology, tag) = begin(comm, collective)?;
+    let mut port = Messages::new(comm, tag, Blocking(call));
+    let poll = pin!(collective.run(topology, &mut port)).poll(&mut Context::from_waker(Waker::noop()));
+    let Poll::Ready(result) = poll else { unreachable!("every wait blocks") };
+    port.end(result)
+}
+
+/// Starts `collective`, which every wait and test then advances, whether or not the task is kept.
+///
+/// `keep` is handed back once the buffers are no longer in use.
+pub fn start<T: Send + 'static>(comm: &Comm, collective: Collective, keep: T) -> Result<Task<Result<T>>> {
+    let (comm, (_, tag)) = (comm.clone(), begin(comm, &collective)?);
+    Ok(sendi_runtime::spawn(async move { perform(&comm, tag, &collective).await.map(|()| keep) }))
+}
+
+/// Each rank's words, end to end.
+pub(super) async fn allgather_words(comm: &Comm, tag: i32, mine: &[u64]) -> Result<Vec<u64>> {
+    let (mut all, len) = (mine.repeat(comm.size()), size_of_val(mine));
+    // SAFETY: `all` has a part for each rank, and a task runs to its end.
+    let into = unsafe { Parts::even(Data::bytes(all.as_mut_ptr().cast(), len), len as isize) };
+    perform(comm, tag, &Collective::Allgather { from: None, into }).await.map(|()| all)
+}
+
+pub(super) async fn broadcast_words(comm: &Comm, tag: i32, words: &mut [u64], root: usize) -> Result<()> {
+    // SAFETY: the words are borrowed throughout, and a task runs to its end.
+    let data = unsafe { Data::bytes(words.as_mut_ptr().cast(), size_of_val(words)) };
+    let broadcast = Collective::Broadcast { data, root: Root::Rank(root) };
+    broadcast.check(topology(comm))?;
+    perform(comm, tag, &broadcast).await
+}
+
+/// Checks the arguments and takes a tag. The kind is part of it, so that ranks which call different
+/// operations never take each other's data.
+#[inline]
+fn begin<'a>(comm: &'a Comm, collective: &Collective) -> Result<(&'a Topology, i32)> {
+    const KIND_SHIFT: u32 = 24 - Collective::KINDS.ilog2();
+    if sendi_runtime::phase() != sendi_runtime::Phase::Running {
+        super::job()?;
+    }
+    let topology = topology(comm);
+    collective.check(topology)?;
+    Ok((topology, comm.next_collective_tag() ^ (collective.kind() << KIND_SHIFT) as i32))
+}
+
+#[inline]
+fn topology(comm: &Comm) -> &Topology {
+    comm.cached(|| {
+        let job = sendi_runtime::job().expect("a communicator exists only after start-up");
+        let hosts = comm.group().world_ranks().map(|rank| job.hosts[rank as usize]);
+        Topology::new(comm.rank(), hosts, comm.is_inter().then(|| comm.peers().size()))
+    })
+}
+
+async fn perform(comm: &Comm, tag: i32, collective: &Collective) -> Result<()> {
+    let mut port = Messages::new(comm, tag, Suspending);
+    let result = collective.run(topology(comm), &mut port).await;
+    port.end(result)
+}
+
+/// The messages of one collective, which all carry its tag.
+struct Messages<'a, W> {
+    comm: &'a Comm,
+    /// The local group of an intercommunicator.
+    local: Option<Comm>,
+    tag: i32,
+    waiting: W,
+    /// Set if another thread finalized meanwhile. Nothing moves after that, so the rest runs idle.
+    failure: Option<sendi_runtime::Error>,
+}
+
+impl<'a, W> Messages<'a, W> {
+    #[inline]
+    fn new(comm: &'a Comm, tag: i32, waiting: W) -> Self {
+        Self { comm, local: comm.is_inter().then(|| comm.local_part(tag)), tag, waiting, failure: None }
+    }
+
+    #[inline]
+    fn envelope(&self, peer: usize, address: impl Fn(&Comm, usize, i32) -> Envelope) -> Envelope {
+        let (comm, rank) = match &self.local {
+            None => (self.comm, peer),
+            Some(local) if peer < local.size() => (local, peer),
+            Some(local) => (self.comm, peer - local.size()),
+        };
+        address(comm, rank, self.tag)
+    }
+
+    #[inline]
+    fn note<T>(&mut self, result: Result<T, sendi_runtime::Error>) -> Option<T> {
+        result.map_err(|failure| self.failure = Some(failure)).ok()
+    }
+
+    #[inline]
+    fn end(self, result: Result<(), Error>) -> Result<()> {
+        match self.failure {
+            Some(failure) => Err(failure.into()),
+            None => Ok(result?),
+        }
+    }
+}
+
+impl<W: Waiting> Port for Messages<'_, W> {
+    type Request = Option<Request>;
+
+    #[inline]
+    fn start_send(&mut self, to: usize, data: View) -> Option<Self::Request> {
+        let to = self.envelope(to, Comm::collective_to);
+        self.note(sendi_runtime::with(|pml| pml.send(to, buffer(data), Mode::Standard)))?.map(Some)
+    }
+
+    #[inline]
+    fn start_recv(&mut self, from: usize, into: View) -> Self::Request {
+        let from = self.envelope(from, Comm::collective_from);
+        self.note(sendi_runtime::with(|pml| pml.recv(from, buffer(into))))
+    }
+
+    #[inline]
+    async fn finish(&mut self, request: Self::Request) -> usize {
+        match (request, self.waiting.blocks_in()) {
+            (None, _) => 0,
+            (Some(request), None) => sendi_runtime::completion(request).await.len,
+            (Some(request), Some(call)) => {
+                self.note(sendi_runtime::wait_until(call, |pml| pml.take(request))).map_or(0, |done| done.len)
+            }
+        }
+    }
+
+    #[inline]
+    async fn recv(&mut self, from: usize, into: View<'_>) -> usize {
+        let Some(call) = self.waiting.blocks_in() else {
+            let request = self.start_recv(from, into);
+            return self.finish(request).await;
+        };
+        let from = self.envelope(from, Comm::collective_from);
+        self.note(sendi_runtime::recv(call, from, buffer(into))).map_or(0, |done| done.len)
+    }
+}
+
+/// How a collective waits. It is a type, so that the blocking form is compiled with no way to suspend.
+trait Waiting {
+    fn blocks_in(&self) -> Option<Call>;
+}
+
+struct Blocking(Call);
+struct Suspending;
+
+impl Waiting for Blocking {
+    #[inline]
+    fn blocks_in(&self) -> Option<Call> {
+        Some(self.0)
+    }
+}
+
+impl Waiting for Suspending {
+    #[inline]
+    fn blocks_in(&self) -> Option<Call> {
+        None
+    }
+}
+
+#[inline]
+fn buffer(view: View) -> Buffer {
+    // SAFETY: a view is valid until its request has been finished.
+    unsafe {
+        match view.layout() {
+            None => Buffer::contiguous(view.base(), view.len()),
+            Some(layout) => Buffer::strided(view.base(), view.len(), layout.clone()),
+        }
+    }
+}
