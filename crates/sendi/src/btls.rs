@@ -6,6 +6,7 @@ use sendi_btl::Component;
 pub fn built_in() -> Vec<Component> {
     vec![
         sendi_btl_self::COMPONENT,
+        sendi_btl_shm::COMPONENT,
         sendi_btl_tcp::COMPONENT,
         sendi_btl_verbs_rc::COMPONENT,
         sendi_btl_verbs_srq::COMPONENT,

@@ -116,6 +116,14 @@ impl<'a, W> Messages<'a, W> {
 impl<W: Waiting> Port for Messages<'_, W> {
     type Request = Option<Request>;
 
+    fn stage(&mut self) -> Option<(Data, [u64; 2])> {
+        None
+    }
+
+    fn visit(&mut self, _: usize, _: [u64; 2]) -> Option<Data> {
+        None
+    }
+
     #[inline]
     fn start_send(&mut self, to: usize, data: View) -> Option<Self::Request> {
         let to = self.envelope(to, Comm::collective_to);
