@@ -23,7 +23,7 @@ impl Communicator {
     ///     assert_eq!(received, sending.await?);
     ///     sendi::Result::Ok(())
     /// })?;
-    /// # world.finalize()
+    /// # world.finalize()?; sendi::Result::Ok(())
     /// ```
     #[inline]
     pub fn isend<B: Owned>(&self, data: B, to: impl Into<Destination>, tag: i32) -> Result<OwnedSend<B>> {
@@ -64,7 +64,7 @@ impl Communicator {
 /// let mut numbers = vec![0; 4];
 /// let sending = world.isend(numbers, 0, 0)?;
 /// numbers[0] = 1;
-/// # world.finalize()
+/// # world.finalize()?; sendi::Result::Ok(())
 /// ```
 pub struct OwnedSend<B: Owned> {
     request: Option<runtime::Request>,
@@ -149,7 +149,7 @@ impl<B: Owned> Drop for OwnedSend<B> {
 /// world.send(b"kept", world.rank(), 0)?;
 /// drop(receiving);
 /// assert_eq!(world.recv::<u8>(sendi::Any, 0)?.0, b"kept");
-/// # world.finalize()
+/// # world.finalize()?; sendi::Result::Ok(())
 /// ```
 #[must_use = "a receive is withdrawn when dropped"]
 pub struct OwnedRecv<B> {

@@ -34,7 +34,7 @@ impl Communicator {
     ///     Ok(())
     /// })?;
     /// assert_eq!(ghost, edge);
-    /// # world.finalize()
+    /// # world.finalize()?; sendi::Result::Ok(())
     /// ```
     ///
     /// If `body` fails or panics, receives that have not matched are cancelled. Sends cannot be, and their
@@ -61,7 +61,7 @@ impl Communicator {
 ///     std::mem::forget(scope.irecv_into(&mut numbers, 0, 0)?);
 ///     Ok(numbers[0])
 /// })?;
-/// # world.finalize()
+/// # world.finalize()?; sendi::Result::Ok(())
 /// ```
 ///
 /// changed,
@@ -74,7 +74,7 @@ impl Communicator {
 ///     numbers[0] = 1;
 ///     Ok(())
 /// })?;
-/// # world.finalize()
+/// # world.finalize()?; sendi::Result::Ok(())
 /// ```
 ///
 /// or freed:
@@ -86,7 +86,7 @@ impl Communicator {
 ///     scope.isend(&numbers, 0, 0)?;
 ///     Ok(())
 /// })?;
-/// # world.finalize()
+/// # world.finalize()?; sendi::Result::Ok(())
 /// ```
 #[derive(Clone, Copy)]
 pub struct Scope<'s, 'env: 's> {

@@ -25,7 +25,8 @@ pub struct World(Communicator);
 /// ```
 /// let world = sendi::init()?;
 /// println!("rank {} of {}", world.rank(), world.size());
-/// world.finalize()
+/// world.finalize()?;
+/// # sendi::Result::Ok(())
 /// ```
 pub fn init() -> Result<World> {
     init_with(&[])
