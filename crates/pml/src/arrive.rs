@@ -194,7 +194,9 @@ impl State {
     #[inline(always)]
     fn take_receive(&mut self, message: Envelope) -> Option<Request> {
         let position = self.posted.find_receive(message)?;
-        Some(self.posted.take(position).1)
+        let (_, request) = self.posted.take(position);
+        self.requests.slot(request).number = self.unexpected.skip();
+        Some(request)
     }
 
     /// With no receive left, the next message would only be copied into the unexpected queue.

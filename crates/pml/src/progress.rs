@@ -164,8 +164,12 @@ impl Pml {
             || self.transports().iter().any(|transport| transport.btl.has_deferred_work())
     }
 
-    /// Whether a request that nobody will take is a send still under way, or a receive that has matched.
-    pub fn has_detached_work(&self) -> bool {
-        self.state.requests.detached().any(|slot| slot.stage != Stage::Posted)
+    /// Whether the rank may leave: no work is deferred, no message is half received, and no send that nobody
+    /// will take is under way. Takes time in proportion to the requests.
+    pub fn is_settled(&self) -> bool {
+        let requests = &self.state.requests;
+        !self.has_deferred_work()
+            && !requests.any_matched()
+            && requests.detached().all(|slot| slot.stage == Stage::Posted)
     }
 }

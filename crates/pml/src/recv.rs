@@ -22,6 +22,8 @@ pub enum Content {
         sender: Option<Request>,
     },
     Offered(Offer),
+    /// Received once and put back, so its sender is owed nothing more.
+    Returned(Vec<u8>),
 }
 
 // With its place in all four indexes, a waiting envelope stays within 128 bytes.
@@ -41,7 +43,7 @@ impl Content {
     pub fn len(&self) -> usize {
         match self {
             Self::Tiny { len, .. } => usize::from(*len),
-            Self::Whole { bytes, .. } => bytes.len(),
+            Self::Whole { bytes, .. } | Self::Returned(bytes) => bytes.len(),
             Self::Offered(offer) => offer.len,
         }
     }
@@ -52,6 +54,8 @@ impl Content {
 pub struct Message {
     envelope: Envelope,
     content: Content,
+    /// Its number in the unexpected queue.
+    number: u32,
 }
 
 impl Message {
@@ -85,12 +89,13 @@ impl Pml {
     }
 
     fn receive_waiting(&mut self, request: Request, position: usize) {
-        let (envelope, content) = self.state.unexpected.take(position);
-        self.receive(request, Message { envelope, content });
+        let message = self.state.take_message(position);
+        self.receive(request, message);
     }
 
     #[inline]
     fn receive(&mut self, request: Request, message: Message) -> Request {
+        self.state.requests.slot(request).number = message.number;
         self.state.deliver(request, message.envelope, &message.content);
         self.do_chores();
         request
@@ -106,8 +111,7 @@ impl Pml {
     /// A matched probe: no other receive can take the message that it finds.
     pub fn claim(&mut self, from: Envelope) -> Option<Message> {
         let position = self.state.unexpected.find_message(from)?;
-        let (envelope, content) = self.state.unexpected.take(position);
-        Some(Message { envelope, content })
+        Some(self.state.take_message(position))
     }
 
     /// Starts to receive a claimed message into `into`.
@@ -135,6 +139,30 @@ impl Pml {
         true
     }
 
+    /// Frees a complete receive as if it had never been posted: its message goes to a posted receive, or back
+    /// to its place among those that wait. Only a truncated one is gone. Gives `false` if it is not complete.
+    pub fn put_back(&mut self, request: Request) -> bool {
+        let Some(outcome) = self.peek(request) else { return false };
+        if !outcome.cancelled && !outcome.truncated {
+            let state = &mut self.state;
+            let Slot { envelope, number, ref buffer, .. } = *state.requests.slot(request);
+            let mut bytes = vec![0; outcome.len];
+            buffer.read(0, &mut bytes);
+            match state.posted.find_receive(envelope) {
+                Some(position) => {
+                    let (_, next) = state.posted.take(position);
+                    self.receive(next, Message { envelope, content: Content::Returned(bytes), number });
+                }
+                None => {
+                    state.unexpected.restore(number, envelope, Content::Returned(bytes));
+                    state.requests.events += 1;
+                }
+            }
+        }
+        self.state.requests.remove(request);
+        true
+    }
+
     /// Whether a receive is posted on `context`. Takes time in proportion to the posted queue.
     pub fn has_posted(&self, context: u32) -> bool {
         self.state.posted.iter().any(|(envelope, _)| envelope.context == context)
@@ -147,6 +175,13 @@ impl Pml {
 }
 
 impl State {
+    #[inline]
+    fn take_message(&mut self, position: usize) -> Message {
+        let number = self.unexpected.number_at(position);
+        let (envelope, content) = self.unexpected.take(position);
+        Message { envelope, content, number }
+    }
+
     fn insert_allocating(&mut self, from: Envelope, align: usize) -> Request {
         let (request, slot) = self.requests.insert(Stage::Posted, from, Buffer::empty());
         slot.allocates = Some(align.next_power_of_two().ilog2() as u8);
@@ -169,6 +204,10 @@ impl State {
         let (bytes, sender) = match content {
             Content::Tiny { len, bytes } => (&bytes[..usize::from(*len)], None),
             Content::Whole { bytes, sender } => (&bytes[..], *sender),
+            Content::Returned(bytes) => {
+                self.bind(request, envelope, bytes.len()).buffer.write(0, bytes);
+                return self.requests.finish(request, Stage::Complete);
+            }
             Content::Offered(offer) => {
                 self.bind(request, envelope, offer.len);
                 return self.chores.push_back(Chore::Accept(request, *offer));

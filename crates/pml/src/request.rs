@@ -80,7 +80,7 @@ pub struct Slot {
     pub allocates: Option<u8>,
     /// What was asked for; once a receive has matched, the message's own.
     pub envelope: Envelope,
-    /// A receive's number in the posted queue.
+    /// A receive's number in the posted queue; once it has matched, its message's in the unexpected one.
     pub number: u32,
     /// The message's length.
     pub len: usize,
@@ -171,6 +171,11 @@ impl Requests {
         detached.map(|(request, _)| &self.slots[request.index()])
     }
 
+    /// Whether a receive has matched and is not complete.
+    pub fn any_matched(&self) -> bool {
+        self.slots.iter().any(|slot| slot.stage == Stage::Matched)
+    }
+
     /// Gives a receive with no buffer one of `len` bytes. If memory is short, it ends as truncated.
     #[cold]
     pub fn allocate(&mut self, request: Request, len: usize) {
@@ -207,7 +212,13 @@ impl Requests {
         let Some(slot) = self.get(request) else { return };
         let complete = slot.outcome().is_some();
         self.slot(request).watched = true;
-        self.watchers.insert(request, watcher);
+        // Dropping a waker runs other people's code too, so a different one leaves by being woken.
+        if let Some(Watcher::Wake(earlier)) = self.watchers.insert(request, watcher)
+            && !matches!(&self.watchers[&request], Watcher::Wake(waker) if waker.will_wake(&earlier))
+        {
+            self.to_wake.push(earlier);
+            self.call_attention();
+        }
         if complete {
             self.tell_watcher(request);
         }
@@ -275,7 +286,7 @@ impl Pml {
         self.state.requests.watch(request, Watcher::Release(keep));
     }
 
-    /// Has [`take_wakers`](Self::take_wakers) give `waker`, and no earlier one, once the request is complete.
+    /// Has [`take_wakers`](Self::take_wakers) give `waker` once the request is complete.
     pub fn wake_on_completion(&mut self, request: Request, waker: &Waker) {
         self.state.requests.watch(request, Watcher::Wake(waker.clone()));
     }

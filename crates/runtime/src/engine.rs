@@ -1,5 +1,6 @@
 //! The process's one PML, and what must happen whenever its lock is released.
 
+use std::panic::AssertUnwindSafe;
 use std::task::Waker;
 
 use sendi_pml::Pml;
@@ -104,7 +105,14 @@ impl News {
             lifecycle::end_job(&fault);
         }
         let woke = !self.wakers.is_empty();
-        self.wakers.into_iter().for_each(Waker::wake);
+        wake_all(self.wakers);
         woke && task::any_ready()
+    }
+}
+
+/// A panic must not unwind from here through a blocking call whose buffer is still lent out.
+pub fn wake_all(wakers: Vec<Waker>) {
+    if std::panic::catch_unwind(AssertUnwindSafe(|| wakers.into_iter().for_each(Waker::wake))).is_err() {
+        crate::abort(101, "an executor's waker panicked");
     }
 }

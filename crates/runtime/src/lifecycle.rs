@@ -164,7 +164,7 @@ fn describe_routes(pml: &mut Pml, job: &Job) -> String {
 pub fn finalize() -> Result<(), Error> {
     let call = Call { name: "finalize", location: None };
     // The end of deferred work is no event that wakes a sleeper, hence the short deadlines.
-    let drained = |pml: &mut Pml| (!pml.has_deferred_work() && !pml.has_detached_work()).then_some(());
+    let drained = |pml: &mut Pml| pml.is_settled().then_some(());
     while wait_until_deadline(call, Instant::now() + Duration::from_millis(10), drained)?.is_none() {}
     if PHASE.swap(Phase::Finalized as u8, AcqRel) != Phase::Running as u8 {
         return Err(Error::Finalized);

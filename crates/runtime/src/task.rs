@@ -61,7 +61,7 @@ fn schedule(step: Runnable) {
     ANY_READY.store(true, Relaxed);
     let awaiting = std::mem::take(&mut schedule.awaiting);
     drop(schedule);
-    awaiting.into_iter().for_each(Waker::wake);
+    engine::wake_all(awaiting);
 }
 
 #[inline]

@@ -68,13 +68,38 @@ impl<T> Queue<T> {
         self.pushed
     }
 
+    /// The number of an entry that is not pushed now, but may be [`restore`](Self::restore)d.
+    #[inline(always)]
+    pub fn skip(&mut self) -> u32 {
+        self.pushed = self.pushed.wrapping_add(1);
+        self.pushed
+    }
+
+    /// Puts an entry where its number says. Takes time in proportion to the queue.
+    pub fn restore(&mut self, number: u32, envelope: Envelope, item: T) {
+        self.close_gaps();
+        let age = |number: u32| self.pushed.wrapping_sub(number);
+        let position = self.entries.partition_point(|entry| age(entry.number) > age(number));
+        self.entries.insert(position, Entry { envelope, number, item: Some(item) });
+        self.live += 1;
+    }
+
     #[cold]
     fn make_room(&mut self) {
         if self.live <= self.entries.len() / 2 {
-            self.entries.retain(|entry| entry.item.is_some());
-            self.first = 0;
-            self.forget_indexes();
+            self.close_gaps();
         }
+    }
+
+    fn close_gaps(&mut self) {
+        self.entries.retain(|entry| entry.item.is_some());
+        self.first = 0;
+        self.forget_indexes();
+    }
+
+    #[inline]
+    pub fn number_at(&self, position: usize) -> u32 {
+        self.entries[position].number
     }
 
     /// Among messages: the position of the first that `receive` accepts.
