@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use sendi_btl::settings::{Range, Setting};
 use sendi_btl::{
     Access, Armed, Body, Btl, Component, Endpoint, Error, Flow, Key, LatencyClass, Link, Rank, Refused,
-    Region, Setup, Sink, Transfer,
+    Region, Setup, Sink, Transfer, heap,
 };
 
 use crate::attach::{self, Direction, Whereabouts};
@@ -322,6 +322,10 @@ impl Btl for Shm {
         channel.start_fetch(transfer);
         self.add_errand(from.0 as usize);
         Ok(())
+    }
+
+    fn map(&mut self, of: Endpoint, place: heap::Place, len: usize) -> Option<Region> {
+        self.channels[of.0 as usize].memory.mapped(place, len).ok()
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {

@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use crate::{Access, Body, Endpoint, Error, Key, Link, Rank, Refused, Region, Transfer};
+use crate::{Access, Body, Endpoint, Error, Key, Link, Rank, Refused, Region, Transfer, heap};
 
 /// A transport. One thread at a time calls it, and no method blocks.
 ///
@@ -47,6 +47,12 @@ pub trait Btl: Send {
     /// then sent to the same endpoint arrives after them.
     fn put(&mut self, _to: Endpoint, _transfer: Transfer) -> Result<(), Refused> {
         Err(Refused::Unsupported)
+    }
+
+    /// Maps `len` bytes of the peer's shared heap, to read and write for as long as the transport lives.
+    /// What a rank did to them before it sent a fragment happens before what its receiver does afterwards.
+    fn map(&mut self, _of: Endpoint, _place: heap::Place, _len: usize) -> Option<Region> {
+        None
     }
 
     /// Sends what was held back and reports what has happened. Returns whether anything moved.

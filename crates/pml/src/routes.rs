@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
-use sendi_btl::{Endpoint, Error, Link, Rank};
+use sendi_btl::{Endpoint, Error, Link, Rank, Region, heap};
 use smallvec::SmallVec;
 
 use crate::Pml;
@@ -131,6 +131,12 @@ impl Pml {
     pub fn routes(&mut self, peer: Rank) -> RouteNames {
         self.route(peer);
         self.state.peers.get(peer).routes.names.clone()
+    }
+
+    /// Maps `len` bytes of `peer`'s shared heap, if the transport that reaches it can.
+    pub fn map(&mut self, peer: Rank, place: heap::Place, len: usize) -> Option<Region> {
+        let route = self.route(peer).then(|| self.state.peers.get(peer).routes.eager[0])?;
+        self.transports.btl(&route).map(route.endpoint, place, len)
     }
 
     /// Makes the death of `peer` a fault, even if the two never talk.

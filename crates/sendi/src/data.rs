@@ -96,6 +96,19 @@ impl<'a, T: Pod> Span<'a, T> {
             }
         }
     }
+
+    /// # Safety
+    /// As for [`buffer`](Self::buffer).
+    #[inline]
+    pub(crate) unsafe fn for_collective(self) -> sendi_collective::Data {
+        // SAFETY: as there.
+        unsafe {
+            match self.layout {
+                None => sendi_collective::Data::bytes(self.start, self.len),
+                Some(layout) => sendi_collective::Data::new(self.start, 1, layout),
+            }
+        }
+    }
 }
 
 pub(crate) const fn element_size<T>() -> usize {

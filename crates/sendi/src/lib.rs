@@ -28,6 +28,7 @@ mod address;
 #[allow(unsafe_code)]
 mod blocking;
 mod btls;
+mod collective;
 mod communicator;
 #[allow(unsafe_code)]
 mod data;
@@ -51,6 +52,7 @@ mod world;
 pub use address::{Any, Destination, Source, Synchronous, Tag};
 pub use blocking::Message;
 pub use bytemuck::Pod;
+pub use collective::{OwnedCollective, op};
 pub use communicator::Communicator;
 pub use data::{Data, DataMut, Owned};
 pub use error::{Error, Result};

@@ -4,10 +4,11 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 pub use sendi_collective::{Collective, Data, Error, Op, Operator, Parts, Root, Scalar};
-use sendi_collective::{Port, Topology, View};
+use sendi_collective::{Port, Ticket, Topology, View};
 use sendi_runtime::{Buffer, Call, Envelope, Mode, Request, Task};
 
 use super::Comm;
+use super::stage::{self, Stage};
 use crate::Result;
 
 /// Takes part in `collective`, and returns once this rank's part is over.
@@ -79,6 +80,7 @@ struct Messages<'a, W> {
     local: Option<Comm>,
     tag: i32,
     waiting: W,
+    stage: Stage,
     /// Set if another thread finalized meanwhile. Nothing moves after that, so the rest runs idle.
     failure: Option<sendi_runtime::Error>,
 }
@@ -86,7 +88,14 @@ struct Messages<'a, W> {
 impl<'a, W> Messages<'a, W> {
     #[inline]
     fn new(comm: &'a Comm, tag: i32, waiting: W) -> Self {
-        Self { comm, local: comm.is_inter().then(|| comm.local_part(tag)), tag, waiting, failure: None }
+        Self {
+            comm,
+            local: comm.is_inter().then(|| comm.local_part(tag)),
+            tag,
+            waiting,
+            stage: Stage::NONE,
+            failure: None,
+        }
     }
 
     #[inline]
@@ -116,12 +125,12 @@ impl<'a, W> Messages<'a, W> {
 impl<W: Waiting> Port for Messages<'_, W> {
     type Request = Option<Request>;
 
-    fn stage(&mut self) -> Option<(Data, [u64; 2])> {
-        None
+    fn stage(&mut self) -> Option<(Data, Ticket)> {
+        self.stage.get()
     }
 
-    fn visit(&mut self, _: usize, _: [u64; 2]) -> Option<Data> {
-        None
+    fn visit(&mut self, peer: usize, ticket: Ticket) -> Option<Data> {
+        stage::visit(self.envelope(peer, Comm::collective_to).peer, ticket)
     }
 
     #[inline]

@@ -9,6 +9,8 @@ mod context;
 mod create;
 mod group;
 mod request;
+#[allow(unsafe_code)]
+mod stage;
 
 pub use comm::Comm;
 pub use group::{Group, Likeness};
