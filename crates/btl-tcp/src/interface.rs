@@ -11,6 +11,7 @@ use crate::INTERFACES;
 
 /// Megabits a second, for an interface that does not say.
 const USUAL_SPEED: u32 = 1000;
+const LOOPBACK_SPEED: u32 = 40_000;
 
 /// One address of an interface that is up.
 #[derive(Debug, Clone)]
@@ -33,11 +34,12 @@ pub fn survey(choice: Option<&str>) -> Result<Vec<Interface>, Error> {
         let Some(ip) = dialable(&entry) else { continue };
         // `eth0:1` labels a further address of `eth0`.
         let name = entry.interface_name.split(':').next().unwrap_or_default();
+        let unstated = if ip.is_loopback() { LOOPBACK_SPEED } else { USUAL_SPEED };
         found.push(Interface {
             name: name.into(),
             number: found.iter().position(|other| other.name == name).unwrap_or(found.len()) as u32,
             ip,
-            speed: stated_speed(name).unwrap_or(USUAL_SPEED).div_ceil(8),
+            speed: stated_speed(name).unwrap_or(unstated).div_ceil(8),
             chosen: choice.as_ref().is_none_or(|choice| choice.allows(name, ip)),
         });
     }
