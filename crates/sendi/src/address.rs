@@ -10,7 +10,7 @@ use sendi_runtime::Mode;
 /// world.send(&1.5, world.rank(), 7)?;
 /// let (_, status) = world.recv::<f64>(Any, Any)?;
 /// assert_eq!((status.source, status.tag), (world.rank(), 7));
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy)]
 pub struct Any;
@@ -24,7 +24,7 @@ pub struct Any;
 /// assert!(!sending.test()?);
 /// world.recv::<u8>(world.rank(), 0)?;
 /// sending.wait()?;
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy)]
 pub struct Synchronous(pub usize);

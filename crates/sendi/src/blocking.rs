@@ -21,7 +21,7 @@ impl Communicator {
     /// let mut numbers = [0; 8];
     /// let status = world.recv_into(&mut numbers, world.rank(), 0)?;
     /// assert_eq!(numbers[..status.count::<i32>()], [1, 2, 3]);
-    /// # world.finalize()?; sendi::Result::Ok(())
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -73,7 +73,7 @@ impl Communicator {
     /// # let world = sendi::init()?;
     /// let patience = std::time::Duration::from_millis(10);
     /// assert!(world.recv_timeout::<u8>(sendi::Any, 0, patience)?.is_none());
-    /// # world.finalize()?; sendi::Result::Ok(())
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[track_caller]
     pub fn recv_timeout<T: Pod>(
@@ -155,7 +155,7 @@ impl Communicator {
 /// let mut numbers = vec![0u16; message.status().count::<u16>()];
 /// message.recv_into(&mut numbers)?;
 /// assert_eq!(numbers, [1, 2, 3]);
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 pub struct Message<'a> {
     comm: &'a Communicator,

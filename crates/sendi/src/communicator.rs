@@ -15,7 +15,7 @@ use crate::{Destination, Group, Likeness, Result, Source, Tag};
 /// # let world = sendi::init()?;
 /// let half = world.split(world.rank() % 2, 0)?;
 /// assert_eq!(half.rank(), world.rank() / 2);
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct Communicator(Comm);
@@ -70,7 +70,7 @@ impl Communicator {
     /// # let world = sendi::init()?;
     /// let even = world.group().include((0..world.size()).step_by(2))?;
     /// assert_eq!(world.subset(&even, 0)?.is_some(), world.rank() % 2 == 0);
-    /// # world.finalize()?; sendi::Result::Ok(())
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[track_caller]
     pub fn subset(&self, group: &Group, tag: i32) -> Result<Option<Self>> {

@@ -27,7 +27,7 @@ use crate::Shared;
 /// let particles = [Particle { position: [0.0, 1.0, 2.0], charge: -1 }];
 /// world.send(&particles, world.rank(), 0)?;
 /// assert_eq!(world.recv::<Particle>(world.rank(), 0)?.0, particles);
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 pub trait Data: Sealed {
     /// What it is made of.

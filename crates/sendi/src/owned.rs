@@ -21,9 +21,9 @@ impl Communicator {
     ///     let sending = world.isend(vec![1, 2, 3], world.rank(), 0)?;
     ///     let (received, _) = world.irecv::<i32>(world.rank(), 0)?.await?;
     ///     assert_eq!(received, sending.await?);
-    ///     sendi::Result::Ok(())
+    ///     Ok::<(), sendi::Error>(())
     /// })?;
-    /// # world.finalize()?; sendi::Result::Ok(())
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     pub fn isend<B: Owned>(&self, data: B, to: impl Into<Destination>, tag: i32) -> Result<OwnedSend<B>> {
@@ -64,7 +64,7 @@ impl Communicator {
 /// let mut numbers = vec![0; 4];
 /// let sending = world.isend(numbers, 0, 0)?;
 /// numbers[0] = 1;
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 pub struct OwnedSend<B: Owned> {
     request: Option<runtime::Request>,
@@ -149,7 +149,7 @@ impl<B: Owned> Drop for OwnedSend<B> {
 /// world.send(b"kept", world.rank(), 0)?;
 /// drop(receiving);
 /// assert_eq!(world.recv::<u8>(sendi::Any, 0)?.0, b"kept");
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[must_use = "a receive is withdrawn when dropped"]
 pub struct OwnedRecv<B> {

@@ -46,7 +46,7 @@ impl Communicator {
 ///     recv.wait()?;
 ///     assert_eq!(recv.buffer()?, [step]);
 /// }
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 pub struct Persistent<B: Owned> {
     /// First, so that a receive has ended before its buffer is dropped.

@@ -61,7 +61,7 @@ pub fn wait_all(requests: &[impl Request]) -> Result<()> {
 /// let first = sendi::wait_any(&receives)?.unwrap();
 /// assert_eq!(receives.swap_remove(first).wait()?.0, b"two");
 /// # drop(receives);
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[track_caller]
 pub fn wait_any(requests: &[impl Request]) -> Result<Option<usize>> {

@@ -34,7 +34,7 @@ impl Communicator {
     ///     Ok(())
     /// })?;
     /// assert_eq!(ghost, edge);
-    /// # world.finalize()?; sendi::Result::Ok(())
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     ///
     /// If `body` fails or panics, receives that have not matched are cancelled. Sends cannot be, and their
@@ -61,7 +61,7 @@ impl Communicator {
 ///     std::mem::forget(scope.irecv_into(&mut numbers, 0, 0)?);
 ///     Ok(numbers[0])
 /// })?;
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 ///
 /// changed,
@@ -74,7 +74,7 @@ impl Communicator {
 ///     numbers[0] = 1;
 ///     Ok(())
 /// })?;
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 ///
 /// or freed:
@@ -86,7 +86,7 @@ impl Communicator {
 ///     scope.isend(&numbers, 0, 0)?;
 ///     Ok(())
 /// })?;
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 pub struct Scope<'s, 'env: 's> {

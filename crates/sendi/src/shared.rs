@@ -21,7 +21,7 @@ use crate::{Error, Result};
 /// let sending = world.isend(field, world.rank(), 0)?;
 /// assert_eq!(world.recv::<f64>(world.rank(), 0)?.0[7], 1.0);
 /// let field = sending.wait()?;
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 pub struct Shared<T> {
     block: Block,

@@ -20,7 +20,7 @@ impl Communicator {
     /// let counts = BTreeMap::from([("whale".to_string(), 1685u32)]);
     /// world.send_value(&counts, world.rank(), 0)?;
     /// assert_eq!(world.recv_value::<BTreeMap<String, u32>>(world.rank(), 0)?.0, counts);
-    /// # world.finalize()?; sendi::Result::Ok(())
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[track_caller]
     pub fn send_value(

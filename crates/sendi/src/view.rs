@@ -20,7 +20,7 @@ use crate::{Data, DataMut, Error, Result};
 /// let middle = sendi::Shape::column([2, 3], 1)?;
 /// world.send(&middle.of(&matrix)?, world.rank(), 0)?;
 /// assert_eq!(world.recv::<i32>(world.rank(), 0)?.0, [2, 5]);
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct Shape<T> {
@@ -115,7 +115,7 @@ impl From<sendi_layout::Error> for Error {
 /// let ([edge], [mut ghost]) = halo.of(&mut grid)?;
 /// world.sendrecv(&edge, world.rank(), &mut ghost, world.rank(), 0)?;
 /// assert_eq!(grid, [2, 1, 2, 4, 3, 4]);
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct Halo<T, const SENT: usize, const RECEIVED: usize> {

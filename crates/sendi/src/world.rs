@@ -26,7 +26,7 @@ pub struct World(Communicator);
 /// let world = sendi::init()?;
 /// println!("rank {} of {}", world.rank(), world.size());
 /// world.finalize()?;
-/// # sendi::Result::Ok(())
+/// # Ok::<(), sendi::Error>(())
 /// ```
 pub fn init() -> Result<World> {
     init_with(&[])

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// let everyone = world.group();
 /// let first = everyone.include([0])?;
 /// assert_eq!(everyone.difference(&first).size(), world.size() - 1);
-/// # world.finalize()?; sendi::Result::Ok(())
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Group {
