@@ -156,7 +156,9 @@ fn one_party_takes_on_each_waking() {
         let claim = move || claims.fetch_add(doorbell.claim_waking().into(), SeqCst);
         let senders = [(); 2].map(|()| thread::spawn(claim.clone()));
         claim();
-        senders.into_iter().for_each(|sender| drop(sender.join().unwrap()));
+        for sender in senders {
+            sender.join().unwrap();
+        }
         assert_eq!(claim(), 1);
     });
 }
