@@ -20,7 +20,7 @@ use std::panic::Location;
 
 pub use engine::with;
 pub use future::{Patience, poll_request};
-pub use lifecycle::{Phase, ThreadLevel, abort, finalize, init, job, phase, thread_level};
+pub use lifecycle::{Phase, ThreadLevel, abort, app_number, finalize, init, job, phase, thread_level};
 pub use selection::{BTL, IMMEDIATE, settings};
 pub use sendi_btl::{Component, Job, Rank};
 pub use sendi_pml::*;

@@ -48,6 +48,7 @@ pub enum ThreadLevel {
 struct Membership {
     job: Job,
     threads: ThreadLevel,
+    app_number: u32,
     launcher: Arc<Mutex<Launcher>>,
     /// Whether the launcher is sendi's own, which reports a dead rank and ends the job.
     has_keeper: bool,
@@ -78,6 +79,11 @@ pub fn job() -> Option<&'static Job> {
     MEMBERSHIP.get().map(|membership| &membership.job)
 }
 
+/// Which of the job's programs this is, from 0.
+pub fn app_number() -> u32 {
+    MEMBERSHIP.get().map_or(0, |membership| membership.app_number)
+}
+
 /// What [`init`] was told.
 pub fn thread_level() -> Option<ThreadLevel> {
     MEMBERSHIP.get().map(|membership| membership.threads)
@@ -100,6 +106,7 @@ pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error>
         Some(client) => Job { rank: client.rank(), hosts: client.hosts().map_err(Error::failed)?.into() },
         None => Job { rank: 0, hosts: [0].into() },
     };
+    let app_number = client.as_ref().map_or(0, Client::app_number);
     let keeper = client.as_ref().and_then(Client::keeper);
     let launcher = Arc::new(Mutex::new(Launcher::new(client)));
     ENGINE.bias_to_this_thread();
@@ -130,6 +137,7 @@ pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error>
     let Membership { job, .. } = MEMBERSHIP.get_or_init(|| Membership {
         job,
         threads,
+        app_number,
         launcher,
         has_keeper: keeper.is_some(),
         service,

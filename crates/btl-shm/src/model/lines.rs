@@ -1,7 +1,8 @@
 //! `Lines` for the models: every word is one of loom's, so that a read that nothing orders can be stale.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
+use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU64;
 use loom::sync::atomic::Ordering::Relaxed;
 
@@ -10,22 +11,28 @@ pub const LINE: usize = 24;
 pub const STAMP: usize = 8;
 
 #[derive(Clone)]
-pub struct Lines(Arc<[AtomicU64]>);
+pub struct Lines {
+    words: Rc<[AtomicU64]>,
+    /// One for each line, so that loom reports a write that races with a read.
+    guards: Rc<[UnsafeCell<()>]>,
+}
 
 impl Lines {
     pub fn zeroed(count: usize) -> Self {
-        Self((0..count * LINE / 8).map(|_| AtomicU64::new(0)).collect())
+        let words = (0..count * LINE / 8).map(|_| AtomicU64::new(0)).collect();
+        Self { words, guards: (0..count).map(|_| UnsafeCell::new(())).collect() }
     }
 
     pub fn stamp(&self, line: usize) -> &AtomicU64 {
-        &self.0[line * LINE / 8]
+        &self.words[line * LINE / 8]
     }
 
     fn words(&self, line: usize, len: usize) -> &[AtomicU64] {
-        &self.0[line * LINE / 8 + 1..][..len / 8]
+        &self.words[line * LINE / 8 + 1..][..len / 8]
     }
 
     pub fn write(&mut self, line: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        self.guards[line].with_mut(|_| ());
         let mut values = vec![0u64; len / 8];
         fill(bytemuck::cast_slice_mut(&mut values));
         // Relaxed, here and below: these stand for plain memory, which only the stamps order.
@@ -33,6 +40,7 @@ impl Lines {
     }
 
     pub fn read<T>(&self, line: usize, len: usize, look: impl FnOnce(&[u8]) -> T) -> T {
+        self.guards[line].with(|_| ());
         let values: Vec<u64> = self.words(line, len).iter().map(|word| word.load(Relaxed)).collect();
         look(bytemuck::cast_slice(&values))
     }
