@@ -1,0 +1,64 @@
+//! The `sendi` command. Under the name `mpirun` or `mpiexec` it is `sendi run`.
+
+mod dialect;
+mod duration;
+mod run;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use nix::sys::signal::{Signal, raise};
+use sendi_launch::{Failure, KEEPER_FLAG};
+
+/// Message passing between processes, over shared memory, TCP and RDMA.
+#[derive(Parser)]
+#[command(name = "sendi", version)]
+enum Command {
+    /// Runs a program as the ranks of a job.
+    Run(Box<run::Options>),
+    /// Prints a script that completes sendi's command line.
+    Completions {
+        /// The shell that will read it.
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().collect();
+    let name = args.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or_default();
+    let outcome = match args.get(1).and_then(|word| word.to_str()) {
+        Some(KEEPER_FLAG) => sendi_launch::keep(),
+        _ if name.starts_with("mpirun") || name.starts_with("mpiexec") => run::main(name, &args[1..]),
+        // Its `-np` and `A : B` are beyond clap alone.
+        Some("run") => run::main("sendi run", &args[2..]),
+        _ => Command::parse().run(),
+    };
+    outcome.map_or_else(report, |()| ExitCode::SUCCESS)
+}
+
+impl Command {
+    fn run(self) -> Result<(), Failure> {
+        match self {
+            Self::Run(options) => options.launch(Vec::new()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "sendi", &mut script);
+                io::stdout().write_all(&script).map_err(|error| Failure::new(1, error.to_string()))
+            }
+        }
+    }
+}
+
+fn report(failure: Failure) -> ExitCode {
+    if !failure.message.is_empty() {
+        let _ = io::stderr().write_all(format!("sendi: {failure}\n").as_bytes());
+    }
+    // A shell leaves its loop on Ctrl-C only if the command died of it.
+    if failure.interrupt == Some(Signal::SIGINT as i32) {
+        let _ = raise(Signal::SIGINT);
+    }
+    failure.status.into()
+}
