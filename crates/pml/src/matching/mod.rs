@@ -5,6 +5,8 @@
 //! is hashed until a search gets past the first few positions.
 
 mod index;
+#[cfg(test)]
+mod tests;
 
 use index::{Index, Wildcards};
 
