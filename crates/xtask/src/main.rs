@@ -1,5 +1,7 @@
 //! `cargo xtask`: installs sendi, and runs the tests that need more than cargo.
 
+mod install;
+mod mpi4py;
 mod packages;
 mod workspace;
 
@@ -9,12 +11,21 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Builds sendi and installs it for C, C++ and Python programs.
+    Install(install::Options),
+    /// Writes docs/mpi-functions.md.
+    MpiFunctions,
+    /// Runs the tests of mpi4py on the C library.
+    TestMpi4py(mpi4py::Options),
     /// Installs those of these Debian packages that are missing.
     Packages(packages::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Install(options) => options.run(),
+        Task::MpiFunctions => install::write_function_table(),
+        Task::TestMpi4py(options) => options.run(),
         Task::Packages(options) => options.run(),
     }
 }

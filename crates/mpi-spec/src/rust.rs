@@ -1,0 +1,116 @@
+//! Writes the Rust side of the C library: its constants and its exported functions.
+//!
+//! An export hands each argument to `argument`, which checks it and converts it to whatever type the
+//! implementation asks for. That is how one implementation serves both the `int` and the large-count form.
+
+use crate::{Abi, Form, Function, Kind, Parameter, Section};
+
+impl Abi {
+    /// A constant for each handle, integer and special address, and for each family a list of its names.
+    pub fn rust_constants(&self) -> String {
+        let mut lines = Vec::new();
+        for family in &self.constants {
+            let (of, open, close) = match family.kind {
+                Kind::Handle => ("Handle", "Handle(", ")"),
+                Kind::Cast if family.name.ends_with('*') => ("usize", "", ""),
+                _ => ("i32", "", ""),
+            };
+            // A name such as MPI_2INT starts with a digit once its prefix is gone.
+            let guard = |name: &str| if name.starts_with(char::is_numeric) { "_" } else { "" };
+            let values = family.values.iter().map(|(name, value)| (guard(name), name, value));
+            lines.extend(values.clone().map(|(guard, name, value)| {
+                format!("pub const {guard}{name}: {of} = {open}{value}{close};")
+            }));
+            if family.kind != Kind::Cast {
+                let names: String =
+                    values.map(|(guard, name, _)| format!("({guard}{name}, \"MPI_{name}\"),")).collect();
+                lines.push(format!(
+                    "pub const {}_NAMES: &[({of}, &str)] = &[{names}];",
+                    family.name.to_uppercase()
+                ));
+            }
+        }
+        lines.join("\n")
+    }
+
+    /// Every function under its `MPI_` and its `PMPI_` name.
+    pub fn rust_exports(&self) -> String {
+        let exports =
+            self.sections.iter().flat_map(|section| section.functions.iter().map(|f| f.export(section)));
+        exports.collect()
+    }
+}
+
+impl Function {
+    fn export(&self, section: &Section) -> String {
+        let name = &self.name;
+        let typed: String =
+            self.parameters.iter().map(|p| format!("{}: {}, ", p.name, p.rust_type())).collect();
+        let names: String = self.parameters.iter().map(|p| format!("{}, ", p.name)).collect();
+        let signature = format!("({typed}) -> {}", rust_type(self.returns.as_deref().unwrap_or("int")));
+        let body = match (&section.module, &self.returns) {
+            (Some(module), Some(_)) => format!("crate::{module}::{}({names})", self.implementation),
+            (Some(module), None) => self.guarded(&self.call(module)),
+            (None, _) if self.quiet => format!("unsupported(\"MPI_{name}\", {:?})", section.title),
+            (None, _) => self.guarded(&format!("Err(Error::unsupported({:?}))", section.title)),
+        };
+        // Neither name calls the other, so a profiling wrapper that replaces one sees each call once.
+        let exported = |prefix| {
+            format!(
+                "#[unsafe(no_mangle)] unsafe extern \"C\" fn {prefix}_{name}{signature} {{ {name}({names}) }}\n"
+            )
+        };
+        format!(
+            "#[inline(never)] unsafe extern \"C\" fn {name}{signature} {{ {body} }}\n{}{}",
+            exported("MPI"),
+            exported("PMPI")
+        )
+    }
+
+    fn call(&self, module: &str) -> String {
+        let mut arguments: Vec<_> =
+            self.parameters.iter().map(|p| format!("argument({0}, \"{0}\")?", p.name)).collect();
+        if let Some(form) = self.form {
+            let extra = match form {
+                Form::Blocking => 0,
+                Form::Nonblocking => 1,
+                Form::Persistent => 2,
+            };
+            let extra = arguments.split_off(arguments.len() - extra).join(", ");
+            let constructor = format!("{form:?}").to_lowercase();
+            arguments.push(format!("Form::{constructor}(\"MPI_{}\", {extra})", self.name));
+        }
+        format!("crate::{module}::{}({})", self.implementation, arguments.join(", "))
+    }
+
+    /// `body` with its errors sent to the handler of the function's first communicator.
+    fn guarded(&self, body: &str) -> String {
+        let comm = self.parameters.iter().find(|p| p.base == "Comm" && p.pointers == 0);
+        let comm = comm.map_or("COMM_NULL", |p| &p.name);
+        let check = if self.anytime { "" } else { "check_running()?;" };
+        format!("enter(\"MPI_{}\", {comm}, #[inline(always)] move || {{ {check} {body} }})", self.name)
+    }
+}
+
+impl Parameter {
+    fn rust_type(&self) -> String {
+        let pointer = if self.constant { "*const " } else { "*mut " };
+        pointer.repeat(self.pointers) + rust_type(&self.base)
+    }
+}
+
+fn rust_type(name: &str) -> &'static str {
+    match name {
+        "int" | "T_cb_safety" | "T_source_order" => "i32",
+        "Aint" => "isize",
+        "Count" | "Offset" => "i64",
+        "double" => "f64",
+        "char" => "c_char",
+        "void" => "c_void",
+        "Status" => "Status",
+        "Triplet" => "[i32; 3]",
+        "User_function_c" => "LargeCountCode",
+        _ if name.contains("_function") => "Code",
+        _ => "Handle",
+    }
+}

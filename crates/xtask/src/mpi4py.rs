@@ -1,0 +1,93 @@
+//! `cargo xtask test-mpi4py`: builds mpi4py from its source against sendi, and runs its own tests.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{install, packages, workspace};
+
+const VERSION: &str = "4.1.2";
+
+/// Test files that are not run, by what they need.
+const EXCLUDED_FILES: [(&str, &str); 6] = [
+    ("one-sided communication", "rma|rma_nb|win"),
+    ("partitioned communication", "p2p_buf_part"),
+    ("files", "file|io"),
+    ("process creation", "spawn|dynproc"),
+    ("sessions", "session"),
+    ("fault tolerance, which is not in MPI 5.0", "ulfm"),
+];
+
+/// Tests of the other files that are not run, by what they need.
+const EXCLUDED_TESTS: [(&str, &[&str]); 0] = [];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The numbers of ranks to run with.
+    #[arg(long, value_delimiter = ',', default_value = "1,2,5")]
+    ranks: Vec<u32>,
+    /// Passed to mpi4py's test runner, such as `-v -i test_p2p_buf`.
+    #[arg(last = true)]
+    runner: Vec<String>,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let prefix = install::for_tests()?;
+        let shell = workspace::shell()?;
+        let home = build(&shell, &prefix)?;
+        shell.change_dir(home.join(format!("mpi4py-{VERSION}/test")));
+        let mut exclusions = Vec::new();
+        for (reason, files) in EXCLUDED_FILES {
+            println!("Not run, for lack of {reason}: {files}");
+            exclusions.push(format!("--exclude=^test_({files})\\.py$"));
+        }
+        for (reason, tests) in EXCLUDED_TESTS {
+            println!("Not run, for lack of {reason}: {}", tests.join(" "));
+            exclusions.extend(tests.iter().map(|test| format!("-x{test}")));
+        }
+        let (exclusions, runner) = (&exclusions, &self.runner);
+        for ranks in self.ranks.iter().map(u32::to_string) {
+            // Failing fast, a rank ends the job instead of leaving the others to wait for it.
+            let command = cmd!(
+                shell,
+                "timeout 200 {prefix}/bin/mpiexec -n {ranks} {home}/bin/python -m mpi4py main.py"
+            );
+            let output = command.args(["-q", "-f"]).args(exclusions).args(runner).ignore_status().output()?;
+            let report = String::from_utf8_lossy(&output.stderr);
+            let passed = report.lines().filter(|line| line.starts_with("OK")).count().to_string() == ranks;
+            ensure!(output.status.success() && passed, "mpi4py's tests failed with {ranks} ranks:\n{report}");
+            let first = |start| report.lines().find(|line| line.starts_with(start)).unwrap_or_default();
+            println!("mpi4py {VERSION}, -n {ranks}: {}, {}", first("Ran "), first("OK"));
+        }
+        Ok(())
+    }
+}
+
+/// Makes a virtual environment that has mpi4py and its source, unless one for this header is there.
+fn build(shell: &Shell, prefix: &Path) -> Result<PathBuf> {
+    let home = install::target_directory(shell).join("mpi4py");
+    let mut hasher = DefaultHasher::new();
+    (VERSION, prefix, shell.read_file(prefix.join("include/mpi.h"))?).hash(&mut hasher);
+    let stamp = home.join(format!("built-{:x}", hasher.finish()));
+    if stamp.exists() {
+        return Ok(home);
+    }
+    let probe = "import ensurepip, os, sysconfig; os.stat(sysconfig.get_path('include') + '/Python.h')";
+    if cmd!(shell, "python3 -c {probe}").quiet().ignore_stderr().run().is_err() {
+        packages::install(&["python3-venv", "python3-dev"])?;
+    }
+    cmd!(shell, "python3 -m venv --clear {home}").run()?;
+    let pip = |action| cmd!(shell, "{home}/bin/pip --quiet --disable-pip-version-check {action}");
+    pip("install").args(["--no-compile", "setuptools", "wheel", "cython", "numpy", "cffi"]).run()?;
+    let from_source = ["--no-deps", "--no-build-isolation", "--no-binary=mpi4py"];
+    pip("download").args(from_source).arg("--dest").arg(&home).arg(format!("mpi4py=={VERSION}")).run()?;
+    cmd!(shell, "tar --no-same-owner -xzf {home}/mpi4py-{VERSION}.tar.gz -C {home}").run()?;
+    let building = pip("install").args(from_source).arg(home.join(format!("mpi4py-{VERSION}")));
+    // Optimising takes most of the time of its build, and tests nothing of ours.
+    building.env("MPICC", prefix.join("bin/mpicc")).env("CFLAGS", "-O0 -g0").run()?;
+    shell.write_file(stamp, "")?;
+    Ok(home)
+}
