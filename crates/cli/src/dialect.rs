@@ -73,15 +73,21 @@ fn is_option(word: &OsString) -> bool {
     word.as_encoded_bytes().starts_with(b"-") && word != "--"
 }
 
-fn translate_option(word: &OsString, args: &mut Iter<OsString>, grammar: &clap::Command) -> Result<Vec<OsString>, String> {
+fn translate_option(
+    word: &OsString,
+    args: &mut Iter<OsString>,
+    grammar: &clap::Command,
+) -> Result<Vec<OsString>, String> {
     let text = word.to_string_lossy();
-    let (option, mut attached) = text.split_once('=').map_or((&*text, None), |(name, value)| (name, Some(value)));
+    let (option, mut attached) =
+        text.split_once('=').map_or((&*text, None), |(name, value)| (name, Some(value)));
     let name = option.strip_prefix("--").unwrap_or(&option[1..]);
     let meaning = OPTIONS.iter().find(|(names, _)| names.contains(&name));
     let Some(&(_, meaning)) = meaning.filter(|_| word.to_str().is_some()) else {
-        let count = values_after(option, grammar).ok_or_else(|| format!("unknown option {option}: --help lists them"))?;
+        let count = values_after(option, grammar)
+            .ok_or_else(|| format!("unknown option {option}: --help lists them"))?;
         let values = args.take(if attached.is_some() { 0 } else { count });
-        return Ok([word].into_iter().chain(values).cloned().collect());
+        return Ok([word.clone()].into_iter().chain(values.cloned()).collect());
     };
     let mut value = || {
         let value = attached.take().map(OsString::from).or_else(|| args.next().cloned());
@@ -193,7 +199,10 @@ mod tests {
             ("--show-routes -- tr : x", "--show-routes -- tr : x"),
             ("-genv A b -genv C=d -env E -1 a", "--export=A=b --export=C=d --export-here=E=-1 -- a"),
             ("--map-by ppr:2:node --map-by :OVERSUBSCRIBE a", "--ranks-per-host=2 -- a"),
-            ("--mca btl self,vader -mca btl ^tcp --mca btl ^ofi a", "--btl=self,shm --btl=self,shm --btl= -- a"),
+            (
+                "--mca btl self,vader -mca btl ^tcp --mca btl ^ofi a",
+                "--btl=self,shm --btl=self,shm --btl= -- a",
+            ),
         ] {
             assert_eq!(translated(given).as_deref(), Ok(ours));
         }

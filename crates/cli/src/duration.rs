@@ -10,7 +10,9 @@ pub fn parse(text: &str) -> Result<Duration, String> {
     let (number, unit) = with_unit.unwrap_or((text, 1.0));
     let seconds = number.parse::<f64>().ok().map(|number| number * unit);
     let seconds = seconds.filter(|seconds| (0.001..=YEAR).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("give a time from 0.001s to 365d, such as 90, 1.5m or 2h".into())
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("give a time from 0.001s to 365d, such as 90, 1.5m or 2h".into())
 }
 
 #[cfg(test)]

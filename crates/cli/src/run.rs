@@ -95,7 +95,8 @@ impl Options {
         let parts = [Part { export: Vec::new(), ..self.first }].into_iter().chain(later);
         let programs = parts.map(|part| part.into_program(&common)).collect::<Result<_, _>>()?;
         let output = Output::Merged { tagged: self.tag_output };
-        Job { hosts: self.hosts, timeout: self.timeout, output, forward_input: true, ..Job::new(programs) }.run()
+        Job { hosts: self.hosts, timeout: self.timeout, output, forward_input: true, ..Job::new(programs) }
+            .run()
     }
 }
 

@@ -75,9 +75,9 @@ impl Channel {
     pub fn take_greeting(&mut self) -> io::Result<Option<String>> {
         let inbox = self.inbox.make_contiguous();
         let start = inbox.windows(GREETING.len()).position(|window| window == GREETING.as_bytes());
-        let version = start.map(|start| start + GREETING.len()).and_then(|start| {
-            Some(start..start + inbox[start..].iter().position(|&byte| byte == b'\n')?)
-        });
+        let version = start
+            .map(|start| start + GREETING.len())
+            .and_then(|start| Some(start..start + inbox[start..].iter().position(|&byte| byte == b'\n')?));
         match version {
             Some(version) => {
                 let text = String::from_utf8_lossy(&inbox[version.clone()]).into();

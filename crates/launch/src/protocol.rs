@@ -27,7 +27,10 @@ pub enum Order {
     /// This much output has left the front end, so the keeper may send as much again.
     Printed(usize),
     /// The answer to `Get`.
-    Value { key: String, value: Option<String> },
+    Value {
+        key: String,
+        value: Option<String>,
+    },
     /// Every rank of the job has entered the barrier.
     Release,
     /// Passes a signal on to every rank.
@@ -48,14 +51,21 @@ pub enum Report {
         bytes: Vec<u8>,
     },
     InputTaken,
-    Put { key: String, value: String },
-    Get { key: String },
+    Put {
+        key: String,
+        value: String,
+    },
+    Get {
+        key: String,
+    },
     /// The first of this host's ranks has entered the barrier.
     BarrierOpened,
     /// The last of them has.
     BarrierFilled,
     /// A rank has exited, and will enter no more barriers.
-    Left { rank: u32 },
+    Left {
+        rank: u32,
+    },
     Failed(Fault),
     /// The keeper's last word: no process of the job is left on its host.
     Finished,

@@ -88,4 +88,3 @@ pub fn is_ignored(signal: Signal) -> bool {
         action.sa_sigaction == libc::SIG_IGN
     }
 }
-

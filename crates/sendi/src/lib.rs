@@ -44,6 +44,7 @@ mod scope;
 #[allow(unsafe_code)]
 mod shared;
 mod status;
+pub mod testing;
 mod value;
 #[allow(unsafe_code)]
 mod view;
@@ -62,6 +63,19 @@ pub use raw::{Group, Likeness};
 pub use request::{Request, wait_all, wait_any};
 pub use scope::{Scope, ScopedRecv, ScopedSend};
 pub use sendi_btl as btl;
+/// Runs a test as the ranks of a job, under `cargo test` or nextest, with no launcher installed.
+///
+/// ```
+/// #[sendi::test(ranks = [2, 5], timeout = 30)]
+/// fn every_rank_has_a_number(world: &sendi::Communicator) {
+///     assert!(world.rank() < world.size());
+/// }
+/// ```
+///
+/// The function may return a `Result`. A failure names the rank and shows every rank's output.
+/// [`testing::Test`] lists the options.
+///
+pub use sendi_macros::test;
 pub use shared::Shared;
 pub use status::Status;
 pub use view::{Halo, Shape, View, ViewMut};

@@ -111,7 +111,9 @@ impl Test {
             match (report, self.fails_with) {
                 (Ok(()), None) => print!("{transcript}"),
                 (Err(report), Some(text)) if report.contains(text) => print!("{report}"),
-                (Ok(()), Some(text)) => panic!("with {count} ranks: it did not fail with {text:?}\n{transcript}"),
+                (Ok(()), Some(text)) => {
+                    panic!("with {count} ranks: it did not fail with {text:?}\n{transcript}")
+                }
                 (Err(report), _) => panic!("with {count} ranks: {report}"),
             }
         }
@@ -120,8 +122,10 @@ impl Test {
     /// How one run ended, and what each rank wrote.
     fn launch(&self, count: u32) -> (Result<(), Failure>, BTreeMap<u32, Vec<u8>>) {
         let (pieces, received) = mpsc::channel();
-        let output = Output::Captured(Box::new(move |rank, _, bytes| _ = pieces.send((rank, bytes.to_vec()))));
-        let mut hosts = HostOptions { host: vec!["localhost".into()], map_by: MapBy::Node, ..Default::default() };
+        let output =
+            Output::Captured(Box::new(move |rank, _, bytes| _ = pieces.send((rank, bytes.to_vec()))));
+        let mut hosts =
+            HostOptions { host: vec!["localhost".into()], map_by: MapBy::Node, ..Default::default() };
         let mut command = self.command("rank");
         let mut ranks = Some(count);
         if let Ok(launcher) = env::var("_SENDI_TEST_LAUNCHER") {
@@ -132,9 +136,11 @@ impl Test {
         } else if let Ok(list) = env::var("_SENDI_TEST_HOSTS") {
             (hosts.host, hosts.launch_agent) = (vec![list], env::var("_SENDI_TEST_AGENT").ok());
         }
-        let program = Program { ranks, path: command.remove(0), args: command, env: self.env.clone(), directory: None };
+        let program =
+            Program { ranks, path: command.remove(0), args: command, env: self.env.clone(), directory: None };
         let (timeout, keeper) = (Some(self.timeout), Some(self.command("keeper")));
-        let outcome = Job { hosts, timeout, output, keeper, forward_signals: false, ..Job::new(vec![program]) }.run();
+        let outcome =
+            Job { hosts, timeout, output, keeper, forward_signals: false, ..Job::new(vec![program]) }.run();
 
         let mut outputs = BTreeMap::<u32, Vec<u8>>::new();
         received.try_iter().for_each(|(rank, bytes)| outputs.entry(rank).or_default().extend(bytes));

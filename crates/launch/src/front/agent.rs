@@ -50,7 +50,12 @@ const SRUN_VARIABLES: [&str; 7] = [
 ];
 
 /// The command that runs `keeper` on a host.
-pub fn command(host: &str, route: Route, keeper: &[OsString], options: &HostOptions) -> Result<Command, Failure> {
+pub fn command(
+    host: &str,
+    route: Route,
+    keeper: &[OsString],
+    options: &HostOptions,
+) -> Result<Command, Failure> {
     let program = options.remote_sendi.as_ref().filter(|_| route != Route::Local);
     let program = program.map_or(keeper[0].as_os_str(), |path| path.as_os_str());
     let mut command;
@@ -67,7 +72,8 @@ pub fn command(host: &str, route: Route, keeper: &[OsString], options: &HostOpti
         Route::Agent => {
             let agent = options.launch_agent.as_deref().unwrap_or("ssh");
             let words = shlex::split(agent).filter(|words| !words.is_empty());
-            let words = words.ok_or_else(|| Failure::usage(format!("--launch-agent {agent:?} is no command")))?;
+            let words =
+                words.ok_or_else(|| Failure::usage(format!("--launch-agent {agent:?} is no command")))?;
             command = Command::new(&words[0]);
             command.args(&words[1..]);
             if Path::new(&words[0]).ends_with("ssh") {
@@ -101,9 +107,9 @@ impl Agent {
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).stderr(their_errors);
         Birth::default().arrange(&mut command);
         let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
-        let child = command
-            .spawn()
-            .map_err(|error| Failure::new(1, format!("cannot run {name} for host {host}: {}", explain(&error))))?;
+        let child = command.spawn().map_err(|error| {
+            Failure::new(1, format!("cannot run {name} for host {host}: {}", explain(&error)))
+        })?;
         Ok((Self { child, name, errors: Some(errors), complaint: Vec::new() }, channel))
     }
 
@@ -134,7 +140,11 @@ impl Agent {
             let mut watch = Watch::new();
             ended.iter().for_each(|ended| watch.readable(ended, ()));
             // Some container profiles refuse pidfds.
-            watch.until(Some(if ended.is_ok() { deadline } else { Instant::now() + Duration::from_millis(1) }));
+            watch.until(Some(if ended.is_ok() {
+                deadline
+            } else {
+                Instant::now() + Duration::from_millis(1)
+            }));
             watch.wait().ok()?;
         }
     }

@@ -30,7 +30,9 @@ pub fn open() -> io::Result<PipeReader> {
                     watch.readable(&input, ());
                     watch.wait()?;
                 }
-                Err(error) if error.raw_os_error() == Some(libc::EIO) && input.is_terminal() => thread::sleep(RETRY),
+                Err(error) if error.raw_os_error() == Some(libc::EIO) && input.is_terminal() => {
+                    thread::sleep(RETRY)
+                }
                 Err(error) => return Err(error),
             }
         }

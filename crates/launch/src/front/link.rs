@@ -33,7 +33,12 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn dial(host: String, command: Command, plan: Plan, limit: Option<Duration>) -> Result<Self, Failure> {
+    pub fn dial(
+        host: String,
+        command: Command,
+        plan: Plan,
+        limit: Option<Duration>,
+    ) -> Result<Self, Failure> {
         let (agent, mut channel) = Agent::start(command, &host)?;
         channel.send(&Order::Alive(limit));
         let (stage, plan, pulse) = (Stage::Dialling, Some(plan), Pulse::new(limit));
@@ -80,7 +85,9 @@ impl Link {
             Beat::NotYet => {}
             Beat::Due => self.channel.send(&Order::Alive(self.pulse.limit)),
             Beat::Silent(limit) => {
-                return Err(self.failure(format!("no answer within {limit:?}; SENDI_LINK_TIMEOUT sets that limit")));
+                return Err(
+                    self.failure(format!("no answer within {limit:?}; SENDI_LINK_TIMEOUT sets that limit"))
+                );
             }
         }
         Ok(())

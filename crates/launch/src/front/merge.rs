@@ -40,7 +40,8 @@ impl Merger {
 
     /// Takes a rank's next bytes; none at the end of its stream.
     pub fn push(&mut self, rank: u32, bytes: &[u8], now: Instant) {
-        let held = self.held.entry(rank).or_insert(Held { bytes: Vec::new(), whole: 0, ended: false, since: now });
+        let held =
+            self.held.entry(rank).or_insert(Held { bytes: Vec::new(), whole: 0, ended: false, since: now });
         held.ended = bytes.is_empty();
         let last_line_end = bytes.iter().rposition(|&byte| byte == b'\n').map(|newline| newline + 1);
         if let Some(end) = last_line_end.or(held.ended.then_some(0)) {
@@ -66,7 +67,8 @@ impl Merger {
         }
         let is_full = self.held.values().map(|held| held.bytes.len()).sum::<usize>() > MAX_HELD;
         if !self.reserved || is_full || self.deadline().is_some_and(|deadline| deadline <= now) {
-            let whole = self.held.iter().filter(|(_, held)| held.whole > 0 || held.ended).map(|(&rank, _)| rank);
+            let whole =
+                self.held.iter().filter(|(_, held)| held.whole > 0 || held.ended).map(|(&rank, _)| rank);
             whole.collect::<Vec<_>>().into_iter().for_each(|rank| self.release(rank, now));
             let due = self.held.iter().filter(|(_, held)| is_full || held.since + PROMPT_DELAY <= now);
             if let Some((&rank, _)) = due.max_by_key(|(_, held)| held.bytes.len()) {

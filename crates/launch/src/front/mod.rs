@@ -103,7 +103,9 @@ impl Front {
                 Event::Printed => self.take_receipts(),
                 Event::Input => self.relay_input(),
                 Event::Reports(host) => self.take_reports(host),
-                Event::AgentErrors(host) => self.links[host].iter_mut().for_each(|link| link.agent.read_errors()),
+                Event::AgentErrors(host) => {
+                    self.links[host].iter_mut().for_each(|link| link.agent.read_errors())
+                }
             }
         }
         self.check_clocks();
@@ -116,9 +118,12 @@ impl Front {
         watch.readable(&self.printer.bell, Event::Printed);
         self.input.iter().filter(|_| self.wants_input).for_each(|input| watch.readable(input, Event::Input));
         for (host, link) in self.links.iter().enumerate() {
-            link.iter().for_each(|link| link.watch(&mut watch, Event::Reports(host), Event::AgentErrors(host)));
+            link.iter()
+                .for_each(|link| link.watch(&mut watch, Event::Reports(host), Event::AgentErrors(host)));
         }
-        [self.timeout_at, self.interrupt_expires_at, self.abandon_at].into_iter().for_each(|at| watch.until(at));
+        [self.timeout_at, self.interrupt_expires_at, self.abandon_at]
+            .into_iter()
+            .for_each(|at| watch.until(at));
         watch
     }
 
@@ -174,7 +179,9 @@ impl Front {
             Report::Output { rank, stream, bytes } => self.printer.print(Piece { rank, stream, bytes }),
             Report::InputTaken => self.wants_input = true,
             Report::Put { key, value } => _ = self.store.insert(key, value),
-            Report::Get { key } => self.send(host, &Order::Value { value: self.store.get(&key).cloned(), key }),
+            Report::Get { key } => {
+                self.send(host, &Order::Value { value: self.store.get(&key).cloned(), key })
+            }
             Report::BarrierOpened => self.barrier.is_open = true,
             Report::BarrierFilled => self.barrier.filled_hosts += 1,
             Report::Left { rank } => _ = self.barrier.absent.get_or_insert(rank),
@@ -183,7 +190,9 @@ impl Front {
         if self.barrier.filled_hosts == self.links.len() {
             (self.barrier.is_open, self.barrier.filled_hosts) = (false, 0);
             self.broadcast(&Order::Release);
-        } else if self.barrier.is_open && let Some(rank) = self.barrier.absent.take() {
+        } else if self.barrier.is_open
+            && let Some(rank) = self.barrier.absent.take()
+        {
             let cause = "exited without joining the job, in which other ranks wait for it";
             self.take_fault(self.host_of(rank), Fault::new(rank, 1, cause));
         }

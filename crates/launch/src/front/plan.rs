@@ -14,8 +14,19 @@ use crate::protocol::{Plan, Seat};
 use crate::{Failure, Job, KEEPER_FLAG, Output, pulse};
 
 /// Variables that describe this host or this login, and would be wrong on another.
-const LOCAL_NAMES: [&str; 11] =
-    ["DISPLAY", "HOME", "HOST", "HOSTNAME", "KRB5CCNAME", "LOGNAME", "MAIL", "SHELL", "TMPDIR", "USER", "XAUTHORITY"];
+const LOCAL_NAMES: [&str; 11] = [
+    "DISPLAY",
+    "HOME",
+    "HOST",
+    "HOSTNAME",
+    "KRB5CCNAME",
+    "LOGNAME",
+    "MAIL",
+    "SHELL",
+    "TMPDIR",
+    "USER",
+    "XAUTHORITY",
+];
 const LOCAL_PREFIXES: [&str; 4] = ["DBUS_", "SLURM", "SSH_", "XDG_"];
 
 /// Which host each rank is on.
@@ -58,7 +69,12 @@ pub fn dial(job: &Job) -> Result<(Placement, Vec<Option<Link>>), Failure> {
         let env = if route == Route::Agent { portable_variables() } else { Vec::new() };
         let limit = (route != Route::Local).then_some(limit);
         let command = agent::command(&host.name, route, &keeper, &job.hosts)?;
-        links.push(Some(Link::dial(host.name.clone(), command, Plan { seats, env, ..common.clone() }, limit)?));
+        links.push(Some(Link::dial(
+            host.name.clone(),
+            command,
+            Plan { seats, env, ..common.clone() },
+            limit,
+        )?));
         names.push(host.name);
     }
     Ok((Placement { names, host_of_rank }, links))

@@ -70,7 +70,8 @@ impl Printer {
     /// Waits until everything is delivered, or until the reader has taken nothing for `patience`.
     pub fn finish(self, patience: Duration) -> Result<(), Failure> {
         drop(self.pieces);
-        std::iter::from_fn(|| self.receipts.recv_timeout(patience).ok()).try_for_each(|receipt| receipt.map(drop))
+        std::iter::from_fn(|| self.receipts.recv_timeout(patience).ok())
+            .try_for_each(|receipt| receipt.map(drop))
     }
 }
 
@@ -78,7 +79,8 @@ fn print(pieces: &Receiver<Piece>, tagged: bool, confirm: impl Fn(Receipt)) -> i
     let mut mergers = [Merger::new(tagged), Merger::new(tagged)];
     loop {
         let deadline = mergers.iter().filter_map(Merger::deadline).min();
-        let wait = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let wait =
+            deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
         match pieces.recv_timeout(wait) {
             Ok(Piece { rank, stream, bytes }) => {
                 mergers[stream as usize].push(rank, &bytes, Instant::now());

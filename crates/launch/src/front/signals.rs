@@ -20,7 +20,8 @@ pub struct Signals {
 impl Signals {
     pub fn catch() -> io::Result<Self> {
         let under_nohup = |signal| signal == Signal::SIGHUP && sys::is_ignored(signal);
-        let caught: SigSet = ENDING.into_iter().chain(OTHERS).filter(|&signal| !under_nohup(signal)).collect();
+        let caught: SigSet =
+            ENDING.into_iter().chain(OTHERS).filter(|&signal| !under_nohup(signal)).collect();
         let fd = SignalFd::with_flags(&caught, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
         Ok(Self { fd, previous: caught.thread_swap_mask(SigmaskHow::SIG_BLOCK)? })
     }

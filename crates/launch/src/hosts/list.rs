@@ -33,7 +33,9 @@ pub fn parse_file(bytes: &[u8]) -> Result<Vec<Host>, String> {
     let text = String::from_utf8_lossy(bytes).replace('\u{feff}', "").replace("\r\n", "\n");
     let entries = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default().trim());
     let entries = entries.zip(1..).filter(|(entry, _)| !entry.is_empty());
-    collect(entries.map(|(entry, line)| parse_entry(entry).map_err(|problem| format!("line {line}: {problem}"))))
+    collect(
+        entries.map(|(entry, line)| parse_entry(entry).map_err(|problem| format!("line {line}: {problem}"))),
+    )
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<Host>, String> {
@@ -137,7 +139,10 @@ mod tests {
             ("\u{feff}# rack 1\r\n\r\n\ta\tSLOTS = 2 # old\r\nA\r\n", "a*3"),
             ("node1\nnode10\nnode1.lab\rnode1", "node1*2 node10*1 node1.lab*1"),
             ("a slots=2 max_slots=8\nb max-slots=3\nme@c:2", "a*2 b*3 me@c*2"),
-            ("fd00::4\n[fd00::5]:4\n[fd00::6]\nfe80::1%eth0 slots=2", "fd00::4*1 fd00::5*4 fd00::6*1 fe80::1%eth0*2"),
+            (
+                "fd00::4\n[fd00::5]:4\n[fd00::6]\nfe80::1%eth0 slots=2",
+                "fd00::4*1 fd00::5*4 fd00::6*1 fe80::1%eth0*2",
+            ),
         ] {
             assert_eq!(read(text).as_deref(), Ok(hosts));
         }
@@ -145,8 +150,11 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_reported_by_number() {
-        let bad = ["-oProxyCommand=x", "me@-v", "a b", "a:0", "a:x", "a slots=", "a:2 slots=3", "a;b", "a:9999999"];
-        for line in bad.into_iter().chain(["a slot=2", "slots=2", "n[1-4]", "a,b", ":4", "a:2:3", "a 10.0.0.2"]) {
+        let bad =
+            ["-oProxyCommand=x", "me@-v", "a b", "a:0", "a:x", "a slots=", "a:2 slots=3", "a;b", "a:9999999"];
+        for line in
+            bad.into_iter().chain(["a slot=2", "slots=2", "n[1-4]", "a,b", ":4", "a:2:3", "a 10.0.0.2"])
+        {
             assert!(read(&format!("ok\r\n\r\n{line}")).unwrap_err().starts_with("line 3: "), "{line}");
         }
         assert!(read("# nothing\n").unwrap_err().contains("no host"));

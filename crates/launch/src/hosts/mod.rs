@@ -111,4 +111,3 @@ fn is_loopback(name: &str) -> bool {
     let addresses = [IpAddr::from([127, 0, 0, 1]), std::net::Ipv6Addr::LOCALHOST.into()];
     name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|address| addresses.contains(&address))
 }
-

@@ -15,7 +15,8 @@ pub fn programs_of_ranks(programs: &[Program], slots: &[u32]) -> Result<Vec<usiz
     if !(1..=MAX_RANKS.into()).contains(&size) {
         return Err(Failure::usage(format!("a job has from 1 to {MAX_RANKS} ranks, not {size}")));
     }
-    let ranks = programs.iter().enumerate().flat_map(|(index, program)| repeat_n(index, count(program) as usize));
+    let ranks =
+        programs.iter().enumerate().flat_map(|(index, program)| repeat_n(index, count(program) as usize));
     Ok(ranks.collect())
 }
 
@@ -23,7 +24,9 @@ pub fn programs_of_ranks(programs: &[Program], slots: &[u32]) -> Result<Vec<usiz
 pub fn hosts_of_ranks(size: usize, slots: &[u32], map_by: MapBy) -> Vec<u32> {
     let hosts = (0..).zip(slots.iter().copied());
     match map_by {
-        MapBy::Slot => hosts.flat_map(|(host, slots)| repeat_n(host, slots as usize)).cycle().take(size).collect(),
+        MapBy::Slot => {
+            hosts.flat_map(|(host, slots)| repeat_n(host, slots as usize)).cycle().take(size).collect()
+        }
         MapBy::Node => {
             let rounds = 0..slots.iter().copied().max().unwrap_or(0);
             let round = |round| hosts.clone().filter(move |&(_, slots)| round < slots).map(|(host, _)| host);
@@ -45,7 +48,8 @@ mod tests {
     #[test]
     fn a_program_without_a_count_takes_what_is_left() {
         let place = |counts: &[Option<u32>]| {
-            let programs: Vec<_> = counts.iter().map(|&ranks| Program { ranks, ..Program::default() }).collect();
+            let programs: Vec<_> =
+                counts.iter().map(|&ranks| Program { ranks, ..Program::default() }).collect();
             programs_of_ranks(&programs, &[2, 2]).ok()
         };
         assert_eq!(place(&[Some(1), None]), Some(vec![0, 1, 1, 1]));

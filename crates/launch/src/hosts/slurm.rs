@@ -20,7 +20,8 @@ pub fn hosts() -> Result<Vec<Host>, String> {
     let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"].into_iter();
     let mut counts = counts.filter_map(|name| parse_counts(&env::var(name).ok()?));
     let counts = counts.find(|counts| counts.len() == names.len());
-    let counts = counts.ok_or(format!("SLURM_TASKS_PER_NODE does not fit {NODES}: name the hosts with -H"))?;
+    let counts =
+        counts.ok_or(format!("SLURM_TASKS_PER_NODE does not fit {NODES}: name the hosts with -H"))?;
     let hosts = names.into_iter().zip(counts).map(|(name, slots)| Host { name, slots });
     Ok(hosts.filter(|host| host.slots > 0).collect())
 }
@@ -39,7 +40,8 @@ fn parse_counts(text: &str) -> Option<Vec<u32>> {
     let mut counts = Vec::new();
     for run in text.split(',') {
         let (count, times) = run.strip_suffix(')').and_then(|run| run.split_once("(x")).unwrap_or((run, "1"));
-        let length = counts.len().checked_add(times.parse().ok()?).filter(|&length| length <= MAX_RANKS as usize);
+        let length =
+            counts.len().checked_add(times.parse().ok()?).filter(|&length| length <= MAX_RANKS as usize);
         counts.resize(length?, count.parse().ok()?);
     }
     counts.iter().any(|&count| count > 0).then_some(counts)

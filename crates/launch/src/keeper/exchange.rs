@@ -44,7 +44,13 @@ impl Exchange {
     }
 
     /// `None` if the reply comes later, or never.
-    fn answer(&mut self, request: Request, index: usize, session: &mut Session, front: &mut Channel) -> Option<Reply> {
+    fn answer(
+        &mut self,
+        request: Request,
+        index: usize,
+        session: &mut Session,
+        front: &mut Channel,
+    ) -> Option<Reply> {
         let fault = |status, cause| Report::Failed(Fault::new(session.seat.rank, status, cause));
         match request {
             Request::Init if session.standing == Standing::Joined => {

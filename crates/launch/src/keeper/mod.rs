@@ -159,7 +159,10 @@ impl Keeper {
                 output.iter().for_each(|output| watch.readable(output, Event::Output(index, stream)));
             }
         }
-        self.input.iter().filter(|_| !self.unwritten_input.is_empty()).for_each(|input| watch.writable(input));
+        self.input
+            .iter()
+            .filter(|_| !self.unwritten_input.is_empty())
+            .for_each(|input| watch.writable(input));
         watch.until(self.spawner.as_ref().map(|_| Instant::now()));
         watch.until(self.pulse.next_beat());
         watch.until(self.sweep_at);
@@ -225,7 +228,9 @@ impl Keeper {
         let childless = loop {
             match sys::reap(libc::WNOHANG | libc::WUNTRACED) {
                 Ok(Some((pid, change))) => {
-                    let Some(index) = self.ranks.iter().position(|rank| rank.pid == Some(pid)) else { continue };
+                    let Some(index) = self.ranks.iter().position(|rank| rank.pid == Some(pid)) else {
+                        continue;
+                    };
                     // Its last words may be an abort, or its finalize.
                     self.serve(index);
                     self.ranks[index].changed(change).inspect(|report| self.front.send(report));

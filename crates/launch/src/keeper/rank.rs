@@ -55,7 +55,11 @@ impl Rank {
             return Some(Report::Left { rank: self.number });
         }
         if standing == Standing::Joined && change.code().is_some() {
-            cause += if status == PANIC { ", as after a panic, without finalizing" } else { " without finalizing" };
+            cause += if status == PANIC {
+                ", as after a panic, without finalizing"
+            } else {
+                " without finalizing"
+            };
         }
         // Nobody waits for a rank that has finalized, and the others may still be writing their results.
         let fatal = standing != Standing::Finalized || change.code().is_none();

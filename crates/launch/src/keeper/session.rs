@@ -43,7 +43,10 @@ impl Session {
         ours.set_nonblocking(true)?;
         setsockopt(&ours, sockopt::PassCred, &true)?;
         let (standing, lines) = (Standing::Fresh, Lines::default());
-        Ok((Self { seat, standing, socket: Some(ours), member: None, lost_at: None, sender: None, lines }, theirs))
+        Ok((
+            Self { seat, standing, socket: Some(ours), member: None, lost_at: None, sender: None, lines },
+            theirs,
+        ))
     }
 
     /// The next request that has come whole.
@@ -101,7 +104,8 @@ struct Signed<'a> {
 impl Read for Signed<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let (mut into, mut control) = ([IoSliceMut::new(into)], nix::cmsg_space!(UnixCredentials));
-        let message = recvmsg::<()>(self.socket.as_raw_fd(), &mut into, Some(&mut control), MsgFlags::empty())?;
+        let message =
+            recvmsg::<()>(self.socket.as_raw_fd(), &mut into, Some(&mut control), MsgFlags::empty())?;
         if let Some(ControlMessageOwned::ScmCredentials(sender)) = message.cmsgs()?.next() {
             *self.sender = Some(Pid::from_raw(sender.pid()));
         }

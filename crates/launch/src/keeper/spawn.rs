@@ -10,12 +10,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use nix::fcntl::OFlag;
+use nix::pty;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::termios::{self, SetArg};
 use nix::unistd::Pid;
-use nix::pty;
 
 use super::rank::Rank;
 use super::session::Session;
@@ -46,7 +46,8 @@ impl Spawner {
     pub fn spawn(&self, index: usize) -> Result<(Rank, Option<PipeWriter>), Fault> {
         let seat = self.plan.seats[index];
         let program = &self.plan.programs[seat.program];
-        let directory = program.directory.iter().fold(self.plan.directory.clone(), |base, path| base.join(path));
+        let directory =
+            program.directory.iter().fold(self.plan.directory.clone(), |base, path| base.join(path));
         if !directory.is_dir() {
             let cause = format!("there is no directory {}: choose another with --wdir", directory.display());
             return Err(Fault::new(None, 1, cause));
@@ -56,12 +57,16 @@ impl Spawner {
         let nearby = [&directory, &self.plan.directory].map(|base| base.join(path));
         let nearby = || nearby.iter().find(|path| path.is_file());
         let started = match attempt(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => nearby().map_or(Err(error), |path| attempt(path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                nearby().map_or(Err(error), |path| attempt(path))
+            }
             started => started,
         };
         started.map_err(|error| {
             let (status, cause) = match error.kind() {
-                ErrorKind::NotFound if nearby().is_some() => (126, "its interpreter or loader is missing".into()),
+                ErrorKind::NotFound if nearby().is_some() => {
+                    (126, "its interpreter or loader is missing".into())
+                }
                 ErrorKind::NotFound if program.path.as_bytes().contains(&b'/') => (127, explain(&error)),
                 ErrorKind::NotFound => (127, "it is not found in PATH or the working directory".into()),
                 _ => (126, explain(&error)),
@@ -77,7 +82,12 @@ impl Spawner {
         command
     }
 
-    fn start(&self, index: usize, seat: Seat, mut command: Command) -> io::Result<(Rank, Option<PipeWriter>)> {
+    fn start(
+        &self,
+        index: usize,
+        seat: Seat,
+        mut command: Command,
+    ) -> io::Result<(Rank, Option<PipeWriter>)> {
         let (session, socket) = Session::open(seat)?;
         let socket = sys::above_shell_range(socket)?;
         command
@@ -123,7 +133,8 @@ fn output(to_terminal: bool) -> io::Result<(File, OwnedFd)> {
 fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let master = pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)?;
     pty::unlockpt(&master)?;
-    let slave = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(pty::ptsname_r(&master)?)?;
+    let slave =
+        File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(pty::ptsname_r(&master)?)?;
     let mut modes = termios::tcgetattr(&slave)?;
     termios::cfmakeraw(&mut modes);
     termios::tcsetattr(&slave, SetArg::TCSANOW, &modes)?;
@@ -135,7 +146,8 @@ fn cores() -> io::Result<Vec<CpuSet>> {
     let allowed = sched_getaffinity(Pid::from_raw(0))?;
     let mut cores = BTreeMap::new();
     for cpu in (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)) {
-        let siblings = fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
+        let siblings =
+            fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
         let first = siblings.ok().and_then(|list| list.split([',', '-', '\n']).next()?.parse().ok());
         cores.entry(first.unwrap_or(cpu)).or_insert_with(CpuSet::new).set(cpu)?;
     }

@@ -18,7 +18,8 @@ pub fn guard() -> io::Result<()> {
     let mut command = Command::new(env::current_exe()?);
     command.args(env::args_os().skip(1)).env(GUARDED, "1");
     // Blocked from birth, they are blocked in every thread that the keeper's program may have.
-    let birth = Birth { blocked: Some(super::signals()), orphan_signal: Some(Signal::SIGHUP), ..Birth::default() };
+    let birth =
+        Birth { blocked: Some(super::signals()), orphan_signal: Some(Signal::SIGHUP), ..Birth::default() };
     birth.arrange(&mut command);
     let exit = command.status()?;
     sweep();
