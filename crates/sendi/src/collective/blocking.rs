@@ -27,7 +27,7 @@ impl Communicator {
     /// let mut steps = if world.rank() == 0 { 100 } else { 0 };
     /// world.broadcast(&mut steps, 0)?;
     /// assert_eq!(steps, 100);
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -44,7 +44,7 @@ impl Communicator {
     /// let mut total = [0; 2];
     /// world.reduce(&[1, 10], &mut total, sendi::op::Sum, 0)?;
     /// assert!(world.rank() > 0 || total == [world.size(), 10 * world.size()]);
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -74,7 +74,7 @@ impl Communicator {
     /// let mut total = [0.0; 3];
     /// world.allreduce(&[0.5; 3], &mut total, sendi::op::Sum)?;
     /// assert_eq!(total, [0.5 * world.size() as f64; 3]);
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -122,7 +122,7 @@ impl Communicator {
     /// let mut so_far = 0;
     /// world.scan(&1, &mut so_far, sendi::op::Sum)?;
     /// assert_eq!(so_far, world.rank() + 1);
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -144,7 +144,7 @@ impl Communicator {
     /// let (rows, mut first_row) = (10, 0);
     /// world.exscan(&rows, &mut first_row, sendi::op::Sum)?;
     /// assert_eq!(first_row, 10 * world.rank());
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -166,7 +166,7 @@ impl Communicator {
     /// let mut ranks = vec![0; world.size()];
     /// world.gather(&world.rank(), &mut ranks, 0)?;
     /// assert!(world.rank() > 0 || ranks.into_iter().eq(0..world.size()));
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -203,7 +203,7 @@ impl Communicator {
     /// let (seeds, mut seed) = (Vec::from_iter(100..100 + world.size()), 0);
     /// world.scatter(&seeds, &mut seed, 0)?;
     /// assert_eq!(seed, 100 + world.rank());
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -251,7 +251,7 @@ impl Communicator {
     /// let mut all = vec![0; counts.iter().sum()];
     /// world.allgatherv(&mine, &mut all, &counts)?;
     /// assert!(all.iter().all(|&byte| byte == b'x'));
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -273,7 +273,7 @@ impl Communicator {
     /// let mut heard = vec![0; world.size()];
     /// world.alltoall(&vec![world.rank(); world.size()], &mut heard)?;
     /// assert!(heard.into_iter().eq(0..world.size()));
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]
@@ -307,7 +307,7 @@ impl Communicator {
     /// let mut mine = [0; 2];
     /// world.reduce_scatter(&vec![1; 2 * world.size()], &mut mine, sendi::op::Sum)?;
     /// assert_eq!(mine, [world.size(); 2]);
-    /// # world.finalize()
+    /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
     #[inline]
     #[track_caller]

@@ -9,7 +9,7 @@
 //! # let world = sendi::init()?;
 //! assert_eq!(world.allreduce_value(1, Sum)?, world.size());
 //! assert_eq!(world.allreduce_value(world.rank(), Max)?, world.size() - 1);
-//! # world.finalize()
+//! # world.finalize()?; Ok::<(), sendi::Error>(())
 //! ```
 
 use std::marker::PhantomData;
@@ -87,7 +87,7 @@ predefined! {
 /// let energy = 1.0 / (1 + world.rank()) as f64;
 /// let [_, rank] = world.allreduce_value([energy, world.rank() as f64], &lowest)?;
 /// assert_eq!(rank as usize, world.size() - 1);
-/// # world.finalize()
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct Custom<T>(Op, PhantomData<fn(T) -> T>);

@@ -22,7 +22,7 @@ use crate::{Communicator, Owned, Result};
 /// let meeting = world.ibarrier()?;
 /// assert_eq!(summing.wait()?, [world.size(); 100]);
 /// pollster::block_on(meeting)?;
-/// # world.finalize()
+/// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[must_use = "the result is lost when it is dropped"]
 pub struct OwnedCollective<T>(Task<Result<T>>);
