@@ -271,7 +271,7 @@ impl Posted {
         // After finalizing, the engine holds no buffer any more.
         _ = runtime::wait_until(Call::here("drop of a receive"), |pml| {
             pml.cancel(request);
-            pml.take(request)
+            pml.put_back(request).then_some(())
         });
     }
 }

@@ -256,13 +256,14 @@ impl Open {
         let mut transfers = self.transfers.borrow_mut();
         let mut verdict = Ok(());
         if !transfers.is_empty() {
-            raw::wait_all(self.call, transfers.drain(), |pml, Transfer { request, room }| {
+            raw::wait_all(self.call, &*transfers, |pml, (_, Transfer { request, room })| {
                 let Some(outcome) = pml.take(*request) else { return false };
                 if !room.is_filled_by(&outcome) && verdict.is_ok() {
                     verdict = room.check(&outcome);
                 }
                 true
             })?;
+            transfers.clear();
         }
         verdict
     }
