@@ -37,11 +37,9 @@ impl Aborter {
             let _ = nix::unistd::write(std::io::stderr(), line.as_bytes());
             let _ = connection::send(&self.socket, &Request::Abort { code, cause: String::new() });
         }
-        if self.has_keeper {
-            // Were this rank to exit now, its peers could report their loss ahead of the real cause.
-            let mut hang_up = [PollFd::new(self.socket.as_fd(), PollFlags::empty())];
-            while poll(&mut hang_up, KILL_WAIT_MS) == Err(Errno::EINTR) {}
-        }
+        // Were this rank to exit now, its peers could report their loss ahead of the real cause.
+        let mut hang_up = [PollFd::new(self.socket.as_fd(), PollFlags::empty())];
+        while poll(&mut hang_up, KILL_WAIT_MS) == Err(Errno::EINTR) {}
         sys::exit_now(exit_status(code))
     }
 }
