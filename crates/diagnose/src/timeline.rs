@@ -1,0 +1,130 @@
+//! A timeline in the JSON trace event format, which Perfetto opens. It is written as events come, and
+//! nothing is kept: the two ends of an arrow find each other by the message's number between its two ranks.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{Direction, Rank};
+
+/// Something that a rank recorded.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// Nanoseconds since 1970, on the clock of the rank's host.
+    pub time: u64,
+    /// The thread, numbered from 0 within its rank.
+    pub thread: u32,
+    /// What it was.
+    pub what: Happening,
+}
+
+/// What an [`Event`] is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Happening {
+    /// A blocking call began to wait.
+    Waiting {
+        /// Its name.
+        call: String,
+        /// The file and line, for a Rust program.
+        location: Option<String>,
+    },
+    /// The thread's latest wait ended.
+    Resumed,
+    /// A send started, or a message's envelope arrived.
+    Message {
+        /// Which of the two.
+        direction: Direction,
+        /// The other rank.
+        peer: Rank,
+        /// Counts the messages from its sender to its receiver.
+        number: u64,
+        /// Its tag.
+        tag: i32,
+        /// Its bytes.
+        len: u64,
+    },
+}
+
+/// Writes a job's events. A file that was cut short between two events still opens.
+pub struct Timeline<W> {
+    output: W,
+    /// The time at which the timeline starts, as in [`Event::time`].
+    origin: u64,
+    separator: &'static str,
+}
+
+impl<W: Write> Timeline<W> {
+    /// Starts the file, with a track for each rank, named with its host.
+    pub fn new(mut output: W, origin: u64, hosts: impl Iterator<Item = String>) -> io::Result<Self> {
+        output.write_all(b"[")?;
+        let mut timeline = Self { output, origin, separator: "\n" };
+        for (rank, host) in (0..).zip(hosts) {
+            let name = json!({"name": format!("rank {rank} on {host}")});
+            timeline.write(rank, json!({"ph": "M", "name": "process_name", "args": name}))?;
+        }
+        Ok(timeline)
+    }
+
+    /// Adds an event of `rank`.
+    pub fn add(&mut self, rank: Rank, event: Event) -> io::Result<()> {
+        let mut record = match event.what {
+            Happening::Waiting { call, location } => {
+                json!({"ph": "B", "name": call, "args": {"at": location}})
+            }
+            Happening::Resumed => json!({"ph": "E"}),
+            Happening::Message { direction, peer, number, tag, len } => {
+                let (name, flow, from, to) = match direction {
+                    Direction::Send => ("send", "flow_out", rank, peer),
+                    Direction::Receive => ("arrival", "flow_in", peer, rank),
+                };
+                // Readers take the id as 64 bits in hexadecimal. A number comes round again only long after.
+                let id = format!(
+                    "{:#x}",
+                    1 << 62 | u64::from(from) << 42 | u64::from(to) << 22 | (number % (1 << 22))
+                );
+                let args = json!({"from": from, "to": to, "tag": tag, "bytes": len});
+                json!({"ph": "X", "dur": 0, "cat": "message", "name": name, "bind_id": id, flow: true, "args": args})
+            }
+        };
+        record["ts"] = json!(event.time.saturating_sub(self.origin) as f64 / 1000.0);
+        record["tid"] = json!(u64::from(event.thread) << 20 | u64::from(rank + 1));
+        self.write(rank, record)
+    }
+
+    /// Process 0 is the idle task to Perfetto, hence the 1.
+    fn write(&mut self, rank: Rank, mut record: Value) -> io::Result<()> {
+        record["pid"] = json!(rank + 1);
+        write!(self.output, "{}{record}", std::mem::replace(&mut self.separator, ",\n"))
+    }
+
+    /// Ends the file.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.output.write_all(b"\n]\n")?;
+        self.output.flush()
+    }
+}
+
+#[test]
+fn both_ends_of_a_message_share_an_id_and_text_stays_text() {
+    let mut file = Vec::new();
+    let mut timeline = Timeline::new(&mut file, 1000, ["a\"b".into(), "c".into()].into_iter()).unwrap();
+    let message = |direction, peer| Happening::Message { direction, peer, number: 5, tag: 7, len: 8 };
+    let events = [
+        (0, message(Direction::Send, 1)),
+        (1, message(Direction::Receive, 0)),
+        (1, message(Direction::Send, 0)),
+    ];
+    for (rank, what) in events {
+        timeline.add(rank, Event { time: 3500, thread: 0, what }).unwrap();
+    }
+    timeline.finish().unwrap();
+    let [name, _, sent, arrived, reply]: [Value; 5] = serde_json::from_slice(&file).unwrap();
+    assert_eq!(name["args"]["name"], "rank 0 on a\"b");
+    assert_eq!(
+        (&sent["flow_out"], &arrived["flow_in"], &sent["ts"]),
+        (&json!(true), &json!(true), &json!(2.5))
+    );
+    assert_eq!(sent["bind_id"], arrived["bind_id"]);
+    assert_ne!(sent["bind_id"], reply["bind_id"]);
+}
