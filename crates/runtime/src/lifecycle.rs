@@ -150,6 +150,10 @@ pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error>
         with(|pml| pml.watch((job.rank + 1) % job.size()))?;
     }
     if settings.text(&selection::SHOW_ROUTES) == Some("on") {
+        // A peer's rails are known only once they are connected, which asking for them starts.
+        with(|pml| describe_routes(pml, job))?;
+        let connected = Instant::now() + Duration::from_millis(500);
+        wait_until_deadline(Call { name: "init", location: None }, connected, |_| None::<()>)?;
         eprint!("{}", with(|pml| describe_routes(pml, job))?);
     }
     Ok(())
@@ -219,12 +223,14 @@ fn meet_the_others(client: &mut Client) -> Result<(), Error> {
 
 /// Acts on a transport's fault. Returns only if the rank is leaving, when peers are expected to go.
 pub fn end_job(fault: &sendi_btl::Error) {
-    if matches!(fault, sendi_btl::Error::PeerLost { .. }) {
+    if let sendi_btl::Error::PeerLost { peer, .. } = fault {
         if LEAVING.load(Acquire) {
             return;
         }
-        if MEMBERSHIP.get().is_some_and(|membership| membership.has_keeper) {
-            std::thread::sleep(REPORT_GRACE);
+        if let Some(Membership { job, has_keeper, .. }) = MEMBERSHIP.get() {
+            // With no keeper to choose one report, the rank that watches the lost one goes first.
+            let defers = !has_keeper && *peer != (job.rank + 1) % job.size();
+            std::thread::sleep(if defers { 4 * REPORT_GRACE } else { REPORT_GRACE });
         }
     }
     abort(1, &fault.to_string())
@@ -232,6 +238,9 @@ pub fn end_job(fault: &sendi_btl::Error) {
 
 /// Ends the whole job with this exit status and message.
 pub fn abort(code: i32, message: &str) -> ! {
+    // Never unlocked, so that a second thread with the same news waits here for the end.
+    static SPEAKER: Mutex<()> = Mutex::new(());
+    let _speaker = SPEAKER.lock();
     if let Some(aborter) = ABORTER.get() {
         aborter.abort(code, message);
     }
