@@ -82,6 +82,8 @@ pub struct Rail {
     pub lost: bool,
 }
 
+const _: () = assert!(size_of::<Rail>() <= 384);
+
 impl Rail {
     pub fn new(peer: Rank) -> Self {
         Self {

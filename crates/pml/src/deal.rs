@@ -65,8 +65,13 @@ impl Dealer {
     pub fn add(&mut self, request: Request, rails: SmallVec<[(Route, Key); 2]>, len: usize) {
         let fastest = rails.iter().map(|(route, _)| route.bandwidth).max().unwrap_or(1);
         for (route, _) in &rails {
-            let share = f64::from(route.bandwidth) / f64::from(fastest);
-            self.lanes.entry(route.rail).or_default().idle += len as f64 * share;
+            let could_carry = len as f64 * f64::from(route.bandwidth) / f64::from(fastest);
+            let lane = self.lanes.entry(route.rail).or_default();
+            lane.idle += could_carry;
+            if route.bandwidth < fastest && lane.load == 0 {
+                // Trust earned on a long message must not let a lucky figure overload the rail on a short one.
+                lane.window = lane.window.min(could_carry as usize).max(LEAST_WINDOW);
+            }
         }
         self.deals.push_back(Deal { request, rails, left: 0..len });
     }
@@ -87,7 +92,7 @@ impl Dealer {
             *route = *bulk.iter().find(|now| now.rail == route.rail).unwrap_or(route);
         }
         rails.sort_by_key(|(route, _)| std::cmp::Reverse(route.bandwidth));
-        let (place, len) = choose(&mut self.lanes, rails, left.len())?;
+        let (place, len) = choose(&self.lanes, rails, left.len())?;
         let (route, key) = rails[place];
         let range = left.start..left.start + len.clamp(LEAST_PIECE, LARGEST_PIECE).min(left.len());
         let lane = self.lanes.entry(route.rail).or_default();
@@ -101,7 +106,7 @@ impl Dealer {
 }
 
 /// Which of `rails`, fastest first, takes how many of the `left` bytes.
-fn choose(lanes: &mut FxHashMap<u32, Lane>, rails: &[(Route, Key)], left: usize) -> Option<(usize, usize)> {
+fn choose(lanes: &FxHashMap<u32, Lane>, rails: &[(Route, Key)], left: usize) -> Option<(usize, usize)> {
     let (fastest, first) = (rails[0].0, lanes[&rails[0].0.rail]);
     let all_bytes = left + rails.iter().map(|(route, _)| lanes[&route.rail].load).sum::<usize>();
     let together = all_bytes as f64 / rails.iter().map(|(route, _)| f64::from(route.bandwidth)).sum::<f64>();
@@ -110,12 +115,8 @@ fn choose(lanes: &mut FxHashMap<u32, Lane>, rails: &[(Route, Key)], left: usize)
 
     let mut reserved = 0;
     for (place, (route, _)) in rails.iter().enumerate().skip(1) {
-        let lane = lanes.get_mut(&route.rail).expect("added with the deal");
+        let lane = lanes[&route.rail];
         let share = (time * f64::from(route.bandwidth)) as usize;
-        if lane.load == 0 {
-            // Trust earned on a long message must not let a burst of luck overload the rail on a short one.
-            lane.window = lane.window.min(share + share / 4).max(LEAST_WINDOW);
-        }
         let due = share.saturating_sub(lane.load);
         let len = due.min(lane.window.saturating_sub(lane.load));
         if len >= LEAST_PIECE || lane.load == 0 && lane.idle >= RETRIAL {
@@ -124,7 +125,9 @@ fn choose(lanes: &mut FxHashMap<u32, Lane>, rails: &[(Route, Key)], left: usize)
         reserved += if due >= LEAST_PIECE { due } else { 0 };
     }
     let (unreserved, room) = (left.saturating_sub(reserved), first.window.saturating_sub(first.load));
-    (unreserved > 0 && room >= LEAST_PIECE).then_some((0, unreserved.min(room)))
+    // What it does not need yet stays open to the others, whose figures may still rise.
+    let needs_more = first.load < unreserved.max(2 * LARGEST_PIECE);
+    (unreserved > 0 && needs_more && room >= LEAST_PIECE).then_some((0, unreserved.min(room)))
 }
 
 #[cfg(test)]
