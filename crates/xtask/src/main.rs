@@ -1,5 +1,6 @@
 //! `cargo xtask`: installs sendi, and runs the tests that need more than cargo.
 
+mod cluster;
 mod install;
 mod mpi4py;
 mod packages;
@@ -15,6 +16,8 @@ enum Task {
     Install(install::Options),
     /// Writes docs/mpi-functions.md.
     MpiFunctions,
+    /// Runs jobs on test hosts of its own, by ssh, Slurm and Hydra. Needs root.
+    TestCluster(cluster::Options),
     /// Runs the tests of mpi4py on the C library.
     TestMpi4py(mpi4py::Options),
     /// Installs those of these Debian packages that are missing.
@@ -25,6 +28,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Install(options) => options.run(),
         Task::MpiFunctions => install::write_function_table(),
+        Task::TestCluster(options) => options.run(),
         Task::TestMpi4py(options) => options.run(),
         Task::Packages(options) => options.run(),
     }
