@@ -3,7 +3,6 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueHint};
@@ -59,7 +58,7 @@ pub struct Part {
     export_here: Vec<OsString>,
     /// The ranks' working directory
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    wdir: Option<PathBuf>,
+    wdir: Option<OsString>,
     /// The program and its arguments. A lone `:` starts another program, unless `--` came before
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,

@@ -1,7 +1,6 @@
 //! What to run.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -23,7 +22,7 @@ pub struct Program {
     /// Variables to set, on top of the launcher's own. A later one wins.
     pub env: Vec<(OsString, OsString)>,
     /// The working directory, if it is not the launcher's.
-    pub directory: Option<PathBuf>,
+    pub directory: Option<OsString>,
 }
 
 /// One of a rank's two outputs.

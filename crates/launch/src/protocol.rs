@@ -1,7 +1,6 @@
 //! What the front end and a keeper say to each other.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -95,8 +94,8 @@ pub struct Plan {
     pub programs: Vec<Program>,
     /// The launcher's variables, where the keeper has not inherited them.
     pub env: Vec<(OsString, OsString)>,
-    /// The launcher's working directory.
-    pub directory: PathBuf,
+    /// The launcher's working directory. A `PathBuf` is only serialized if it is UTF-8.
+    pub directory: OsString,
     pub bind_to: BindTo,
     /// For each `Stream`, whether it ends at a terminal.
     pub terminals: [bool; 2],

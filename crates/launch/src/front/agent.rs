@@ -87,6 +87,9 @@ pub fn command(
             }
         }
     }
+    // An ssh that is still connecting would not notice that the launcher was killed.
+    let orphan_signal = (route == Route::Agent).then_some(Signal::SIGTERM);
+    Birth { orphan_signal, ..Birth::default() }.arrange(&mut command);
     Ok(command)
 }
 
@@ -105,7 +108,6 @@ impl Agent {
         set_nonblocking(&errors)?;
         let channel = Channel::new(&ours, &ours)?;
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).stderr(their_errors);
-        Birth::default().arrange(&mut command);
         let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
         let child = command.spawn().map_err(|error| {
             Failure::new(1, format!("cannot run {name} for host {host}: {}", explain(&error)))

@@ -1,5 +1,6 @@
 //! The front end's connection to one host.
 
+use std::fmt::Display;
 use std::process::Command;
 use std::time::Duration;
 
@@ -94,16 +95,22 @@ impl Link {
     }
 
     /// Ends a link whose other end has finished or hung up.
-    pub fn close(mut self) -> Result<(), Failure> {
-        let (status, mut cause) = self.agent.finish();
-        if self.stage == Stage::Dialling && status == COMMAND_NOT_FOUND {
+    pub fn close(self) -> Result<(), Failure> {
+        let Self { host, stage, channel, mut agent, .. } = self;
+        drop(channel);
+        let (status, mut cause) = agent.finish();
+        if stage == Stage::Dialling && status == COMMAND_NOT_FOUND {
             cause += "; install sendi at that path there, or name its path with --remote-sendi";
         }
-        if self.stage == Stage::Finished { Ok(()) } else { Err(self.failure(cause)) }
+        if stage == Stage::Finished { Ok(()) } else { Err(failure(&host, stage, cause)) }
     }
 
-    fn failure(&self, cause: impl std::fmt::Display) -> Failure {
-        let what = if self.stage == Stage::Dialling { "cannot start on" } else { "lost" };
-        Failure::new(1, format!("{what} host {}: {cause}", self.host))
+    fn failure(&self, cause: impl Display) -> Failure {
+        failure(&self.host, self.stage, cause)
     }
+}
+
+fn failure(host: &str, stage: Stage, cause: impl Display) -> Failure {
+    let what = if stage == Stage::Dialling { "cannot start on" } else { "lost" };
+    Failure::new(1, format!("{what} host {host}: {cause}"))
 }

@@ -33,8 +33,8 @@ const STOP_GRACE: Duration = Duration::from_secs(3);
 const ECHO: Duration = Duration::from_millis(100);
 
 pub fn run(job: Job) -> Result<(), Failure> {
-    let signals = job.forward_signals.then(Signals::catch).transpose()?;
     let (placement, links) = plan::dial(&job)?;
+    let signals = job.forward_signals.then(Signals::catch).transpose()?;
     let mapping = mapping::format(&placement.host_of_rank).map(|text| (mapping::KEY.into(), text));
     let mut front = Front {
         placement,

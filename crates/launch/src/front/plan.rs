@@ -56,7 +56,7 @@ pub fn dial(job: &Job) -> Result<(Placement, Vec<Option<Link>>), Failure> {
         seats: Vec::new(),
         programs: job.programs.clone(),
         env: Vec::new(),
-        directory: env::current_dir()?,
+        directory: env::current_dir()?.into(),
         bind_to: job.hosts.bind_to,
         terminals: [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && is_merged),
         has_input: job.forward_input,

@@ -17,7 +17,7 @@ use self::exchange::Exchange;
 use self::rank::Rank;
 use self::spawn::Spawner;
 use crate::channel::{Channel, write_some};
-use crate::failure::{explain, signal_status};
+use crate::failure::explain;
 use crate::protocol::{CHUNK, Fault, Order, Report};
 use crate::pulse::{self, Beat, Pulse};
 use crate::watch::{Watch, expire};
@@ -93,7 +93,12 @@ impl Keeper {
         while self.attended && !expire(&mut self.sweep_at) {
             self.turn()?;
         }
-        self.ranks.iter().for_each(|rank| rank.signal(Signal::SIGKILL));
+        if !self.attended {
+            // Should the front end come back, it must not take what follows for success.
+            let cause = "its keeper lost touch with the launcher, and ended the ranks";
+            self.front.send(&Report::Failed(Fault::new(None, 1, cause)));
+        }
+        self.signal_ranks(Signal::SIGKILL);
         warden::sweep();
         for index in 0..self.ranks.len() {
             for stream in STREAMS {
@@ -216,7 +221,7 @@ impl Keeper {
             let signal = Signal::try_from(info.ssi_signo as i32)?;
             if signal != Signal::SIGCHLD {
                 let cause = format!("its keeper was killed or told to end ({signal})");
-                self.front.send(&Report::Failed(Fault::new(None, signal_status(signal as i32), cause)));
+                self.front.send(&Report::Failed(Fault::new(None, 1, cause)));
                 self.stop();
             }
         }

@@ -46,15 +46,15 @@ impl Spawner {
     pub fn spawn(&self, index: usize) -> Result<(Rank, Option<PipeWriter>), Fault> {
         let seat = self.plan.seats[index];
         let program = &self.plan.programs[seat.program];
-        let directory =
-            program.directory.iter().fold(self.plan.directory.clone(), |base, path| base.join(path));
+        let origin = Path::new(&self.plan.directory);
+        let directory = program.directory.as_ref().map_or(origin.into(), |path| origin.join(path));
         if !directory.is_dir() {
             let cause = format!("there is no directory {}: choose another with --wdir", directory.display());
             return Err(Fault::new(None, 1, cause));
         }
         let attempt = |path: &Path| self.start(index, seat, self.command(path, program, &directory));
         let path = Path::new(&program.path);
-        let nearby = [&directory, &self.plan.directory].map(|base| base.join(path));
+        let nearby = [&directory, origin].map(|base| base.join(path));
         let nearby = || nearby.iter().find(|path| path.is_file());
         let started = match attempt(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -69,6 +69,9 @@ impl Spawner {
                 }
                 ErrorKind::NotFound if program.path.as_bytes().contains(&b'/') => (127, explain(&error)),
                 ErrorKind::NotFound => (127, "it is not found in PATH or the working directory".into()),
+                _ if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::EAGAIN)) => {
+                    (1, explain(&error))
+                }
                 _ => (126, explain(&error)),
             };
             Fault::new(None, status, format!("cannot start {}: {cause}", path.display()))

@@ -1,0 +1,9 @@
+//! `sendi run`, with real processes.
+
+mod endings;
+mod hosts;
+mod mpirun;
+mod options;
+mod programs;
+mod streams;
+mod support;
