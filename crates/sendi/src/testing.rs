@@ -10,6 +10,7 @@
 //! | `_SENDI_TEST_HOSTS` | hosts that share the build directory, as for `sendi run -H`; each gets a rank in turn |
 //! | `_SENDI_TEST_AGENT` | the command that reaches them, as for `--launch-agent` |
 //! | `_SENDI_TEST_LAUNCHER` | a shell command, such as `srun --mpi=pmi2`, to which `-n N` and the test are added |
+//! | `_SENDI_TEST_WRAPPER` | words to put before each rank's executable, such as `valgrind -q` |
 
 use std::collections::BTreeMap;
 use std::env;
@@ -151,8 +152,10 @@ impl Test {
     fn command(&self, role: &str) -> Vec<OsString> {
         let executable = env::current_exe().expect("the test executable has a path");
         let args = [&self.name, "--exact", "--include-ignored", "--nocapture", "--quiet", "--test-threads=1"];
-        let start = ["env".into(), format!("{ROLE}={role}").into(), executable.into()];
-        start.into_iter().chain(args.map(OsString::from)).collect()
+        let wrapper = env::var("_SENDI_TEST_WRAPPER").ok().filter(|_| role == "rank").unwrap_or_default();
+        let mut command = vec!["env".into(), format!("{ROLE}={role}").into()];
+        command.extend(wrapper.split_whitespace().map(OsString::from));
+        command.into_iter().chain([executable.into()]).chain(args.map(OsString::from)).collect()
     }
 }
 
