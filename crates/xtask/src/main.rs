@@ -3,6 +3,7 @@
 mod cluster;
 mod install;
 mod mpi4py;
+mod guest;
 mod packages;
 mod workspace;
 
@@ -22,6 +23,8 @@ enum Task {
     TestMpi4py(mpi4py::Options),
     /// Installs those of these Debian packages that are missing.
     Packages(packages::Options),
+    /// Runs a command in a QEMU guest that has Soft-RoCE devices.
+    Guest(guest::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -31,5 +34,6 @@ fn main() -> anyhow::Result<()> {
         Task::TestCluster(options) => options.run(),
         Task::TestMpi4py(options) => options.run(),
         Task::Packages(options) => options.run(),
+        Task::Guest(options) => options.run(),
     }
 }
