@@ -2,6 +2,7 @@
 
 mod dialect;
 mod duration;
+mod info;
 mod run;
 
 use std::ffi::OsString;
@@ -19,6 +20,8 @@ use sendi_launch::{Failure, KEEPER_FLAG};
 enum Command {
     /// Runs a program as the ranks of a job.
     Run(Box<run::Options>),
+    /// Describes this host's RDMA devices, the transports and the settings.
+    Info(info::Options),
     /// Prints a script that completes sendi's command line.
     Completions {
         /// The shell that will read it.
@@ -43,6 +46,7 @@ impl Command {
     fn run(self) -> Result<(), Failure> {
         match self {
             Self::Run(options) => options.launch(Vec::new()),
+            Self::Info(options) => options.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "sendi", &mut script);

@@ -1,9 +1,9 @@
 //! `cargo xtask`: installs sendi, and runs the tests that need more than cargo.
 
 mod cluster;
+mod guest;
 mod install;
 mod mpi4py;
-mod guest;
 mod packages;
 mod workspace;
 
