@@ -35,7 +35,9 @@ impl Options {
             Format::Json => serde_json::to_string_pretty(&report).expect("plain data") + "\n",
         };
         match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::new(1, error.to_string())),
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::new(1, error.to_string()))
+            }
             _ => Ok(()),
         }
     }
@@ -205,7 +207,12 @@ impl Display for Report {
         }
         writeln!(f, "\nTransports")?;
         for btl in &self.btls {
-            row(f, 1, btl.name, btl.reason.as_ref().map_or("usable".into(), |why| format!("unusable: {why}")))?;
+            row(
+                f,
+                1,
+                btl.name,
+                btl.reason.as_ref().map_or("usable".into(), |why| format!("unusable: {why}")),
+            )?;
         }
         writeln!(f, "\nSettings")?;
         let value = |setting: &SettingReport| setting.value.clone().unwrap_or("(derived)".into());

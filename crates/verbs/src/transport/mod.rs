@@ -215,7 +215,11 @@ impl<R: Receiving> Btl for Transport<R> {
     }
 
     fn send(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
-        if body.len() > FRAGMENT_LIMIT { Err(Refused::TooLarge) } else { self.send_fragment(to, head, body) }
+        if body.len() > FRAGMENT_LIMIT {
+            return Err(Refused::TooLarge);
+        }
+        // Only a poll finds room, and the program may make no further call.
+        self.send_fragment(to, head, body).inspect_err(|_| self.bell.ring())
     }
 
     fn expose(&mut self, to: Endpoint, region: Region, access: Access) -> Option<Key> {
