@@ -5,6 +5,7 @@ mod guest;
 mod install;
 mod mpi4py;
 mod packages;
+mod verbs;
 mod workspace;
 
 use clap::Parser;
@@ -23,6 +24,8 @@ enum Task {
     TestMpi4py(mpi4py::Options),
     /// Installs those of these Debian packages that are missing.
     Packages(packages::Options),
+    /// Tests the verbs transports on this host's RDMA device, or else in the guest.
+    TestVerbs(verbs::Options),
     /// Runs a command in a QEMU guest that has Soft-RoCE devices.
     Guest(guest::Options),
 }
@@ -34,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Task::TestCluster(options) => options.run(),
         Task::TestMpi4py(options) => options.run(),
         Task::Packages(options) => options.run(),
+        Task::TestVerbs(options) => options.run(),
         Task::Guest(options) => options.run(),
     }
 }

@@ -64,7 +64,6 @@ impl Options {
     }
 
     fn script(&self) -> Result<String> {
-        let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
         let passes = |name: &str| ["PATH", "HOME"].contains(&name) || name.starts_with("SENDI_");
         let variables =
             env::vars().filter(|(name, _)| passes(name)).map(|(name, value)| format!("{name}={value}"));
@@ -73,6 +72,11 @@ impl Options {
         // The shell stays, as the process that adopts orphans.
         Ok(format!("ulimit -l unlimited -n 65536; cd {here} && env -- {}; exit", words.join(" ")))
     }
+}
+
+/// `word` as one word of a shell command.
+pub fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 const KERNEL_OPTIONS: &str =

@@ -1,0 +1,120 @@
+//! `cargo xtask test-verbs`: the tests that need an RDMA device, on this host's or in the guest.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+use crate::{guest, packages, workspace};
+
+/// What `ibverbs-sys` needs to build.
+const BUILD_TOOLS: [&str; 10] = [
+    "g++",
+    "make",
+    "cmake",
+    "pkg-config",
+    "python3",
+    "libclang1-14",
+    "libclang-common-14-dev",
+    "libibverbs-dev",
+    "libnl-3-dev",
+    "libnl-route-3-dev",
+];
+
+/// Two hosts that are both this one. The agent drops the host's name and runs the rest.
+const TWO_HOSTS: &str = r#"_SENDI_TEST_HOSTS=a:2,b:2 _SENDI_TEST_AGENT='sh -c "exec sh -c \"$*\""'"#;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Use the guest even if this host has an active RDMA port.
+    #[arg(long)]
+    guest: bool,
+}
+
+impl Options {
+    pub fn run(self) -> Result<()> {
+        let shell = workspace::shell()?;
+        if Path::new("/etc/debian_version").exists() {
+            packages::install(&BUILD_TOOLS)?;
+        }
+        let has_device = Path::new("/dev/infiniband").exists();
+        let (tests, _) = std::thread::scope(|scope| {
+            let image = scope.spawn(|| (!has_device).then(guest::image::prepare).transpose());
+            anyhow::Ok((Executables::build(&shell)?, image.join().expect("no panic")?))
+        })?;
+
+        let (rules, jobs) = (tests.named("sendi_verbs")?, tests.named("jobs")?);
+        cmd!(shell, "{rules} --quiet").run()?;
+        if !has_device {
+            cmd!(shell, "{jobs} --ignored --nocapture no_device").env("SENDI_BTL", "verbs-rc").run()?;
+        }
+        let ports = active_ports(&shell, tests.named("sendi")?)?;
+        if self.guest || ports.is_empty() {
+            let command = ["bash", "-ec", &tests.script("rxe0", "")?].map(String::from).into();
+            return guest::Options { timeout: 900, command }.run();
+        }
+        let skipped = ["--skip in_the_guest", if ports.len() < 2 { "--skip two_ports" } else { "" }];
+        let script = tests.script(&ports[0], &skipped.join(" "))?;
+        Ok(cmd!(shell, "bash -ec {script}").quiet().run()?)
+    }
+}
+
+/// The active ports that `sendi info` lists, each as `DEVICE:PORT`.
+fn active_ports(shell: &Shell, sendi: &str) -> Result<Vec<String>> {
+    let report: Value = serde_json::from_str(&cmd!(shell, "{sendi} info --format json").read()?)?;
+    let mut ports = Vec::new();
+    for device in report["devices"].as_array().context("no list of devices")? {
+        let active =
+            device["ports"].as_array().into_iter().flatten().filter(|port| port["state"] == "active");
+        let name = device["name"].as_str().context("a device without a name")?;
+        ports.extend(active.map(|port| format!("{name}:{}", port["number"])));
+    }
+    Ok(ports)
+}
+
+/// What cargo said about the programs that it built.
+struct Executables(Vec<Value>);
+
+impl Executables {
+    fn build(shell: &Shell) -> Result<Self> {
+        let packages =
+            ["sendi-cli", "sendi-verbs", "sendi-verbs-tests"].map(|name| format!("--package={name}"));
+        let targets = ["--lib", "--test=device", "--test=jobs", "--test=info"];
+        let build = cmd!(shell, "cargo test --no-run --features=verbs {packages...} {targets...}");
+        let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+        Ok(Self(messages.lines().map(serde_json::from_str).collect::<Result<_, _>>()?))
+    }
+
+    fn named(&self, name: &str) -> Result<&str> {
+        let mut artifacts = self.0.iter().filter(|message| message["target"]["name"] == name);
+        artifacts
+            .find_map(|artifact| artifact["executable"].as_str())
+            .context(format!("{name} was not built"))
+    }
+
+    /// The commands that need a device. `port` is an active one, and `skipped` leaves tests out.
+    fn script(&self, port: &str, skipped: &str) -> Result<String> {
+        let one_port = format!("SENDI_VERBS_PORTS={port}");
+        let mut runs = vec![
+            (String::new(), "device", ""),
+            (String::new(), "info", ""),
+            ("SENDI_BTL=verbs-rc".into(), "jobs", "faults:: death::"),
+        ];
+        for btl in ["verbs-rc", "verbs-srq"] {
+            runs.extend([
+                (format!("SENDI_BTL={btl} {one_port}"), "jobs", "traffic::"),
+                (format!("SENDI_BTL={btl} SENDI_VERBS_INLINE=0"), "jobs", "traffic::"),
+                (format!("SENDI_BTL=shm,{btl} {TWO_HOSTS}"), "jobs", "traffic::"),
+            ]);
+        }
+        let line = |(variables, tests, filter): (String, &str, &str)| {
+            let (program, label) = (guest::quote(self.named(tests)?), guest::quote(&variables));
+            Ok(format!(
+                "echo \"== [${{SECONDS}}s]\" {label} {tests} {filter}\n\
+                 {variables} {program} --quiet --nocapture {filter} {skipped}\n"
+            ))
+        };
+        runs.into_iter().map(line).collect()
+    }
+}
