@@ -1,5 +1,9 @@
-//! Runs the code in `docs/rust.md` as doctests. They cannot be in `sendi`, whose package leaves out `docs/`.
+//! Runs the code in `docs/` as doctests. They cannot be in `sendi`, whose package leaves that out.
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/writing-a-btl.md")]
+struct WritingATransport;

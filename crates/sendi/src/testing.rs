@@ -20,6 +20,7 @@ use std::process::{self, ExitCode, Termination};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use sendi_btl::Component;
 use sendi_launch::{Failure, HostOptions, Job, MapBy, Output, Program};
 
 use crate::Communicator;
@@ -67,13 +68,21 @@ pub struct Test {
     timeout: Duration,
     env: Vec<(OsString, OsString)>,
     fails_with: Option<&'static str>,
+    transports: Vec<Component>,
 }
 
 impl Test {
     #[doc(hidden)]
     pub fn new(module_path: &str, function: &str) -> Self {
         let name = module_path.split("::").skip(1).chain([function]).collect::<Vec<_>>().join("::");
-        Self { name, counts: Vec::new(), timeout: Duration::from_secs(60), env: Vec::new(), fails_with: None }
+        Self {
+            name,
+            counts: Vec::new(),
+            timeout: Duration::from_secs(60),
+            env: Vec::new(),
+            fails_with: None,
+            transports: Vec::new(),
+        }
     }
 
     /// Runs the test once for each of these numbers of ranks.
@@ -97,12 +106,17 @@ impl Test {
         Self { fails_with: Some(text), ..self }
     }
 
+    /// Gives the ranks transports beside the built-in ones, as [`init_with`](crate::init_with) does.
+    pub fn transports<const N: usize>(self, transports: [Component; N]) -> Self {
+        Self { transports: transports.into(), ..self }
+    }
+
     #[doc(hidden)]
     #[track_caller]
     pub fn run<T: Termination>(self, body: fn(&Communicator) -> T) {
         match env::var(ROLE).as_deref() {
             Ok("keeper") => sendi_launch::keep(),
-            Ok(_) => be_rank(body),
+            Ok(_) => be_rank(&self.transports, body),
             Err(_) => assert!(!self.counts.is_empty(), "the test has no number of ranks to run with"),
         }
         for &count in &self.counts {
@@ -159,8 +173,8 @@ impl Test {
     }
 }
 
-fn be_rank<T: Termination>(body: fn(&Communicator) -> T) -> ! {
-    let world = crate::init().unwrap_or_else(|error| crate::abort(1, &error.to_string()));
+fn be_rank<T: Termination>(transports: &[Component], body: fn(&Communicator) -> T) -> ! {
+    let world = crate::init_with(transports).unwrap_or_else(|error| crate::abort(1, &error.to_string()));
     if body(&world).report() != ExitCode::SUCCESS {
         crate::abort(1, "the test returned an error");
     }
