@@ -53,6 +53,18 @@ impl Cluster {
         cluster
     }
 
+    /// A cluster in which the first host's `eth0` and `eth1` both state 10 Gbit/s, and send these megabits a
+    /// second.
+    pub fn with_rails(megabits: [u32; 2]) -> Self {
+        let cluster = Self::start();
+        cluster.add_network(1);
+        for (rail, rate) in megabits.iter().enumerate() {
+            let shape = format!("tc qdisc add dev eth{rail} root tbf rate {rate}mbit burst 32k latency 50ms");
+            cluster.hosts[0].shell(&shape);
+        }
+        cluster
+    }
+
     /// Joins all hosts by an interface `eth{number}`, on which host `n` is `10.0.{number}.n`.
     pub fn add_network(&self, number: u8) {
         self.login.shell(&format!(

@@ -22,6 +22,7 @@ fn main() -> Result<()> {
         "wait" => wait(&world)?,
         "compute" => compute(&world, Duration::from_secs(number(1)))?,
         "time" => time(&world, number(1) as usize, number(2))?,
+        "ping" => ping(&world)?,
         "echo" => println!("{:?}", (&arguments[1..], env::var("ECHOED").ok(), env::current_dir().ok())),
         other => panic!("no part is called {other}"),
     }
@@ -109,4 +110,27 @@ fn time(world: &Communicator, len: usize, count: u64) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Prints the nanoseconds that 8 bytes take between ranks 0 and 1, once all ranks have talked.
+fn ping(world: &Communicator) -> Result<()> {
+    const TRIPS: u32 = 20_000;
+    exchange(world, 0)?;
+    let (rank, mut word, mut batches) = (world.rank(), 0_u64, Vec::new());
+    while rank < 2 && batches.len() < 9 {
+        let start = Instant::now();
+        for turn in 0..2 * TRIPS as usize {
+            if turn % 2 == rank {
+                world.send(&word, 1 - rank, 0)?;
+            } else {
+                world.recv_into(&mut word, 1 - rank, 0)?;
+            }
+        }
+        batches.push(start.elapsed() / (2 * TRIPS));
+    }
+    batches.sort();
+    if rank == 0 {
+        println!("{}", batches[batches.len() / 2].as_nanos());
+    }
+    world.barrier()
 }

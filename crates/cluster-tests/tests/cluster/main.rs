@@ -4,6 +4,7 @@ mod failures;
 mod launching;
 mod network;
 mod schedulers;
+mod suites;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

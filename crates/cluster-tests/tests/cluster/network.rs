@@ -111,29 +111,17 @@ fn share_of_second_rail(cluster: &Cluster, interfaces: &str) -> f64 {
     second / (first + second)
 }
 
-/// Two rails that both state 10 Gbit/s and carry these megabits a second.
-fn shaped(megabits: [u32; 2]) -> Cluster {
-    let cluster = Cluster::start();
-    cluster.add_network(1);
-    for (rail, rate) in megabits.iter().enumerate() {
-        cluster
-            .host("alder")
-            .shell(&format!("tc qdisc add dev eth{rail} root tbf rate {rate}mbit burst 32k latency 50ms"));
-    }
-    cluster
-}
-
 #[test]
 fn rails_share_large_messages_by_their_real_speed() {
     for (megabits, expected) in [([400, 400], 0.15..0.85), ([400, 20], 0.0..0.15), ([20, 400], 0.85..1.0)] {
-        let share = share_of_second_rail(&shaped(megabits), "");
+        let share = share_of_second_rail(&Cluster::with_rails(megabits), "");
         assert!(expected.contains(&share), "{share} at {megabits:?}");
     }
 }
 
 #[test]
 fn the_choice_of_interfaces_holds() {
-    let cluster = shaped([400, 400]);
+    let cluster = Cluster::with_rails([400, 400]);
     assert!(share_of_second_rail(&cluster, "eth0") < 0.01);
     assert!(share_of_second_rail(&cluster, "10.0.1.0/24") > 0.99);
     let mut command = launch(&cluster, &["-H", "alder,birch", ACTOR, "exchange"]);

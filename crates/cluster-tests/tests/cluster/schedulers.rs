@@ -4,21 +4,21 @@ use nix::sys::signal::Signal::SIGKILL;
 
 use super::*;
 
-const HYDRA: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/hydra/bin/mpiexec");
+pub const HYDRA: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/hydra/bin/mpiexec");
 
-fn slurm() -> Cluster {
+pub fn slurm() -> Cluster {
     let cluster = Cluster::start();
     cluster.start_slurm();
     cluster
 }
 
-pub fn srun(cluster: &Cluster) -> Command {
+fn srun(cluster: &Cluster) -> Command {
     let mut command = cluster.login.command("srun");
     command.args(["--mpi=pmi2", "--nodes=4", "--ntasks=8"]);
     command
 }
 
-pub fn hydra(cluster: &Cluster) -> Command {
+fn hydra(cluster: &Cluster) -> Command {
     let mut command = cluster.login.command(HYDRA);
     command.args(["-hosts", EVERYWHERE, "-n", "8"]);
     command
