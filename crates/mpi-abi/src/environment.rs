@@ -25,6 +25,7 @@ struct Start {
     thread: Pid,
     level: i32,
     job_size: i32,
+    app_number: i32,
 }
 
 static START: OnceLock<Start> = OnceLock::new();
@@ -69,9 +70,9 @@ fn start(level: i32) -> Result {
     datatype::predefined::predefine()?;
     group::predefine();
     op::predefine();
-    let job = sendi::raw::job()?;
+    let (job_size, app_number) = (sendi::raw::job()?.size() as i32, sendi_runtime::app_number() as i32);
     RUNNING.store(true, Ordering::Relaxed);
-    START.get_or_init(|| Start { thread: gettid(), level, job_size: job.size() as i32 });
+    START.get_or_init(|| Start { thread: gettid(), level, job_size, app_number });
     Ok(())
 }
 
@@ -112,6 +113,7 @@ pub fn predefined_attribute(key: i32) -> Option<Address> {
         IO => &ANY_SOURCE,
         HOST => &PROC_NULL,
         WTIME_IS_GLOBAL => &0,
+        APPNUM => &START.get()?.app_number,
         UNIVERSE_SIZE => &START.get()?.job_size,
         LASTUSEDCODE => return Some(Address::of(codes::LAST_USED.as_ptr())),
         _ => return None,

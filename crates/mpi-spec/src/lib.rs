@@ -68,7 +68,7 @@ pub struct Function {
     /// Its named parameters.
     pub parameters: Vec<Parameter>,
     /// What it returns, unless that is an error code.
-    pub returns: Option<String>,
+    returns: Option<String>,
     variadic: bool,
     anytime: bool,
     quiet: bool,
@@ -87,7 +87,8 @@ enum Form {
 /// One parameter of a function.
 #[derive(Clone)]
 pub struct Parameter {
-    name: String,
+    /// Its name.
+    pub name: String,
     base: String,
     pointers: usize,
     constant: bool,

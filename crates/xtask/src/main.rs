@@ -1,5 +1,6 @@
 //! `cargo xtask`: installs sendi, and runs the tests that need more than cargo.
 
+mod c_library;
 mod cluster;
 mod guest;
 mod install;
@@ -20,6 +21,8 @@ enum Task {
     MpiFunctions,
     /// Runs jobs on test hosts of its own, by ssh, Slurm and Hydra. Needs root.
     TestCluster(cluster::Options),
+    /// Tests the installed C library with C programs.
+    TestC(c_library::Options),
     /// Runs the tests of mpi4py on the C library.
     TestMpi4py(mpi4py::Options),
     /// Installs those of these Debian packages that are missing.
@@ -35,6 +38,7 @@ fn main() -> anyhow::Result<()> {
         Task::Install(options) => options.run(),
         Task::MpiFunctions => install::write_function_table(),
         Task::TestCluster(options) => options.run(),
+        Task::TestC(options) => options.run(),
         Task::TestMpi4py(options) => options.run(),
         Task::Packages(options) => options.run(),
         Task::TestVerbs(options) => options.run(),

@@ -32,6 +32,18 @@ pub fn install(names: &[impl AsRef<str>]) -> Result<()> {
     cmd!(shell, "apt-get install {options...} {missing...}").run().context(remedy)
 }
 
+/// The prefix of conda-forge's MPICH, which has the Hydra launcher and a header of the standard ABI.
+pub fn mpich() -> Result<std::path::PathBuf> {
+    let shell = workspace::shell()?;
+    let home = crate::install::target_directory(&shell).join("tmp/hydra");
+    if !home.join("bin/mpiexec").exists() {
+        cmd!(shell, "micromamba create -q -y -p {home} --override-channels -c conda-forge mpich=5")
+            .run()
+            .context("cannot install MPICH: is micromamba on the PATH?")?;
+    }
+    Ok(home)
+}
+
 fn is_installed(shell: &Shell, name: &str) -> bool {
     let format = "${db:Status-Status}";
     let status = cmd!(shell, "dpkg-query --show --showformat {format} {name}").ignore_stderr().read();

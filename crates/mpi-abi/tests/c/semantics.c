@@ -1,0 +1,213 @@
+/* Corners of the standard that mpi4py's tests do not reach. */
+#include <pthread.h>
+#include <time.h>
+
+#include "check.h"
+
+/* A receive outlives its communicator and its datatype, and still reports a rank of that communicator. */
+static void freed_while_pending(void) {
+    MPI_Comm reversed, other;
+    MPI_Datatype column;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    int sent[2] = {rank, 7}, got[3] = {-1, -1, -1};
+    MPI_Comm_split(WORLD, 0, -rank, &reversed);
+    MPI_Type_vector(2, 1, 2, MPI_INT, &column);
+    MPI_Type_commit(&column);
+    MPI_Irecv(got, 1, column, MPI_ANY_SOURCE, MPI_ANY_TAG, reversed, &requests[0]);
+    MPI_Issend(sent, 2, MPI_INT, size - 1 - after, 3, reversed, &requests[1]);
+    MPI_Type_free(&column);
+    MPI_Comm_free(&reversed);
+    MPI_Comm_dup(WORLD, &other);
+    MPI_Comm_free(&other);
+    MPI_Waitall(2, requests, statuses);
+    CHECK(statuses[0].MPI_SOURCE == size - 1 - before && statuses[0].MPI_TAG == 3);
+    CHECK(got[0] == before && got[1] == -1 && got[2] == 7);
+}
+
+static void freed_request(void) {
+    enum { COUNT = 1 << 18 };
+    static int sent[COUNT], got[COUNT];
+    MPI_Request request;
+    sent[COUNT - 1] = rank;
+    MPI_Isend(sent, COUNT, MPI_INT, after, 0, WORLD, &request);
+    request = MPI_Request_fromint(MPI_Request_toint(request));
+    MPI_Request_free(&request);
+    MPI_Recv(got, COUNT, MPI_INT, before, 0, WORLD, MPI_STATUS_IGNORE);
+    CHECK(request == MPI_REQUEST_NULL && got[COUNT - 1] == before);
+}
+
+/* One wait takes every kind of request, and gives each status its place. */
+static void mixed_wait(void) {
+    MPI_Request requests[5] = {MPI_REQUEST_NULL};
+    MPI_Status statuses[5];
+    int got = -1, sum;
+    MPI_Recv_init(&got, 1, MPI_INT, before, 1, WORLD, &requests[1]);
+    MPI_Start(&requests[1]);
+    MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 1, WORLD, &requests[2]);
+    MPI_Iallreduce(&size, &sum, 1, MPI_INT, MPI_SUM, WORLD, &requests[3]);
+    MPI_Isend(&rank, 1, MPI_INT, after, 1, WORLD, &requests[4]);
+    MPI_Waitall(5, requests, statuses);
+    CHECK(got == before && sum == size * size);
+    CHECK(statuses[0].MPI_SOURCE == MPI_ANY_SOURCE && statuses[1].MPI_SOURCE == before);
+    CHECK(statuses[2].MPI_SOURCE == MPI_PROC_NULL && count_of(&statuses[2], MPI_INT) == 0);
+    for (int index = 0; index < 5; index++) CHECK((requests[index] == MPI_REQUEST_NULL) == (index != 1));
+    MPI_Waitany(5, requests, &got, MPI_STATUS_IGNORE);
+    CHECK(got == MPI_UNDEFINED);
+    MPI_Request_free(&requests[1]);
+}
+
+/* Absolute addresses, and a message that ends within an element. */
+static void partial_structure(void) {
+    static short small;
+    static double large[2];
+    MPI_Aint places[2];
+    MPI_Datatype type;
+    MPI_Status status;
+    char bytes[sizeof small + sizeof *large] = {5};
+    int elements;
+    MPI_Get_address(&small, &places[0]);
+    MPI_Get_address(large, &places[1]);
+    MPI_Type_create_struct(2, (int[]){1, 2}, places, (MPI_Datatype[]){MPI_SHORT, MPI_DOUBLE}, &type);
+    MPI_Type_commit(&type);
+    MPI_Sendrecv(bytes, sizeof bytes, MPI_PACKED, after, 0, MPI_BOTTOM, 1, type, before, 0, WORLD, &status);
+    MPI_Get_elements(&status, type, &elements);
+    CHECK(small == 5 && elements == 2 && count_of(&status, type) == MPI_UNDEFINED);
+    MPI_Type_free(&type);
+}
+
+static void external32(void) {
+    const unsigned char wanted[20] = {0xff, 0xff, 0xff, 0xfe, 0x3f, 0xff, 0x80};
+    struct both { long whole; long double real; } value = {-2, 1.5L}, back;
+    unsigned char bytes[20];
+    MPI_Aint written = 0, read = 0, places[] = {0, offsetof(struct both, real)};
+    MPI_Datatype type;
+    MPI_Type_create_struct(2, (int[]){1, 1}, places, (MPI_Datatype[]){MPI_LONG, MPI_LONG_DOUBLE}, &type);
+    MPI_Type_commit(&type);
+    MPI_Pack_external("external32", &value, 1, type, bytes, sizeof bytes, &written);
+    MPI_Unpack_external("external32", bytes, sizeof bytes, &read, &back, 1, type);
+    CHECK(written == 20 && memcmp(bytes, wanted, 20) == 0 && back.whole == -2 && back.real == 1.5L);
+    MPI_Type_free(&type);
+}
+
+/* Appends digits, which does not commute. Each element is a number and the power of ten above it. */
+static void append(void *left, void *right, int *len, MPI_Datatype *type) {
+    int bytes, (*high)[2] = left, (*low)[2] = right;
+    MPI_Type_size(*type, &bytes);
+    CHECK(bytes == sizeof *high && *len == 1);
+    low[0][0] += high[0][0] * low[0][1];
+    low[0][1] *= high[0][1];
+}
+
+static void reductions(void) {
+    struct { long double value; int index; } least = {rank == size - 1 ? 1 : 1 + 0x1p-60L, rank};
+    int digits[2] = {rank + 1, 10}, wanted = 0;
+    MPI_Datatype type;
+    MPI_Op op;
+    MPI_Request request;
+    MPI_Allreduce(MPI_IN_PLACE, &least, 1, MPI_LONG_DOUBLE_INT, MPI_MINLOC, WORLD);
+    CHECK(least.value == 1 && least.index == size - 1);
+
+    MPI_Type_contiguous(2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Op_create(append, 0, &op);
+    MPI_Iallreduce(MPI_IN_PLACE, digits, 1, type, op, WORLD, &request);
+    MPI_Op_free(&op);
+    MPI_Type_free(&type);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int digit = 1; digit <= size; digit++) wanted = wanted * 10 + digit;
+    CHECK(digits[0] == wanted);
+}
+
+/* With one or two ranks the same neighbour is on both sides, and the two messages must not swap. */
+static void periodic_neighbours(void) {
+    MPI_Comm ring;
+    int sent[2] = {-rank - 1, rank + 1}, got[2];
+    MPI_Cart_create(WORLD, 1, &size, (int[]){1}, 0, &ring);
+    MPI_Neighbor_alltoall(sent, 1, MPI_INT, got, 1, MPI_INT, ring);
+    CHECK(got[0] == before + 1 && got[1] == -after - 1);
+    MPI_Comm_free(&ring);
+}
+
+static int query(void *state, MPI_Status *status) { return MPI_Status_set_elements(status, MPI_INT, *(int *)state); }
+static int release(void *state) { return *(int *)state = MPI_SUCCESS; }
+
+static void *complete_later(void *request) {
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    MPI_Grequest_complete(*(MPI_Request *)request);
+    return NULL;
+}
+
+static void completed_by_another_thread(void) {
+    MPI_Request request, copy;
+    MPI_Status status;
+    pthread_t thread;
+    int state = 3;
+    MPI_Grequest_start(query, release, NULL, &state, &request);
+    copy = request;
+    pthread_create(&thread, NULL, complete_later, &copy);
+    MPI_Wait(&request, &status);
+    pthread_join(thread, NULL);
+    CHECK(count_of(&status, MPI_INT) == 3 && state == 0);
+}
+
+/* Threads make and free handles while they exchange messages through them. */
+static void *churn(void *parent) {
+    for (int round = 0; round < 200; round++) {
+        MPI_Comm comm;
+        MPI_Datatype type;
+        int number = rank + round;
+        MPI_Comm_dup(*(MPI_Comm *)parent, &comm);
+        MPI_Type_dup(MPI_INT, &type);
+        MPI_Sendrecv_replace(&number, 1, type, after, 0, MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE);
+        CHECK(number == before + round);
+        MPI_Type_free(&type);
+        MPI_Comm_free(&comm);
+    }
+    return NULL;
+}
+
+static void threads(void) {
+    MPI_Comm parents[3];
+    pthread_t threads[3];
+    for (int index = 0; index < 3; index++) MPI_Comm_dup(WORLD, &parents[index]);
+    for (int index = 0; index < 3; index++) pthread_create(&threads[index], NULL, churn, &parents[index]);
+    for (int index = 0; index < 3; index++) pthread_join(threads[index], NULL);
+}
+
+static void many_handles(void) {
+    enum { COUNT = 100000 };
+    static MPI_Datatype types[COUNT];
+    for (int index = 0; index < COUNT; index++) MPI_Type_contiguous(index, MPI_BYTE, &types[index]);
+    for (int index = 0, bytes; index < COUNT; index++) {
+        MPI_Type_size(MPI_Type_fromint(MPI_Type_toint(types[index])), &bytes);
+        CHECK(bytes == index);
+        MPI_Type_free(&types[index]);
+    }
+}
+
+static int at_finalize(MPI_Comm comm, int key, void *flag, void *state) {
+    (void)comm, (void)key, (void)state;
+    *(int *)flag = 1;
+    return MPI_Barrier(WORLD);
+}
+
+int main(void) {
+    int key, cleaned_up = 0;
+    start(MPI_THREAD_MULTIPLE);
+    freed_while_pending();
+    freed_request();
+    mixed_wait();
+    partial_structure();
+    external32();
+    reductions();
+    periodic_neighbours();
+    completed_by_another_thread();
+    threads();
+    many_handles();
+    MPI_Keyval_create(MPI_NULL_COPY_FN, at_finalize, &key, NULL);
+    MPI_Attr_put(MPI_COMM_SELF, key, &cleaned_up);
+    MPI_Keyval_free(&key);
+    MPI_Finalize();
+    return !cleaned_up;
+}
