@@ -5,9 +5,22 @@ use std::ops::Range;
 use crate::reduce::{self, Operands, combine_all};
 use crate::scratch::Scratch;
 use crate::team::{Link, Team};
-use crate::tuning::{FEW, SEGMENT, SEVERAL, SHARE, SMALL};
+use crate::tuning::{SEGMENT, SEVERAL, SHARE, is_direct};
 use crate::window::{self, Takers};
-use crate::{Port, Topology, broadcast};
+use crate::{Collective, Port, Topology, broadcast};
+
+/// The operands, if this is a barrier or small allreduce that needs nothing but [`short`]. Solvers do little
+/// else between their steps, so it is worth skipping the layers above.
+#[inline]
+pub fn as_short<'a>(collective: &'a Collective, topology: &Topology) -> Option<Operands<'a>> {
+    let data = match collective {
+        _ if topology.hosts().is_some() || topology.remote_size().is_some() => return None,
+        Collective::Barrier => Operands::NOTHING,
+        Collective::Allreduce { from, into, op } => Operands { from: from.view(), into: into.view(), op },
+        _ => return None,
+    };
+    (data.len() < SHARE && data.from.layout().is_none() && data.into.layout().is_none()).then_some(data)
+}
 
 /// Only one rank of each host uses the network.
 #[inline]
@@ -26,12 +39,12 @@ pub async fn by_host<P: Port>(link: &mut Link<'_, P>, topology: &Topology, data:
 #[inline]
 async fn allreduce<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
     let (size, len) = (team.size(), data.len());
-    if len <= SMALL {
-        return short(team, data).await;
-    }
+
     let staged = window::suits(team, len, data.op);
     if staged && window::reduce(team, data, window::even_shares(size, &data), Takers::All).await {
-    } else if staged || len >= size * SHARE && (size <= SEVERAL || len >= size * SEGMENT) {
+    } else if staged
+        || !team.members.on_one_host && len >= size * if size <= SEVERAL { SHARE } else { SEGMENT }
+    {
         by_shares(team, data).await;
     } else {
         short(team, data).await;
@@ -41,7 +54,9 @@ async fn allreduce<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
 /// The algorithms that send the fewest messages one after another.
 #[inline]
 pub async fn short<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
-    if team.size() <= 2 || team.size() <= FEW && data.len() <= SMALL {
+    if team.size() == 2 {
+        pair(team, data).await;
+    } else if is_direct(&team.members, data.len()) {
         combine_all(team, |_| data.from, data).await;
     } else if team.members.on_one_host {
         reduce::up_tree(team, data, 0).await;
@@ -49,6 +64,16 @@ pub async fn short<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
     } else {
         butterfly(team, data).await;
     }
+}
+
+#[inline]
+async fn pair<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
+    let other = 1 - team.me();
+    let scratch = Scratch::new(if data.in_place() { data.len() } else { 0 });
+    let theirs = if data.in_place() { scratch.view() } else { data.into };
+    team.sendrecv(other, data.from, other, theirs).await;
+    let (left, right) = if other == 0 { (theirs, data.from) } else { (data.from, theirs) };
+    data.op.apply(left, right, data.into);
 }
 
 /// Each member reduces one share and sends it to all, a cache's worth at a time.

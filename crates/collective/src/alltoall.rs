@@ -2,12 +2,12 @@
 
 use crate::scratch::Scratch;
 use crate::team::Team;
-use crate::tuning::{BUNDLED, SEVERAL, SMALL};
+use crate::tuning::{SEVERAL, SMALL, TINY};
 use crate::{Parts, Port, View};
 
 pub async fn alltoall<P: Port>(team: &mut Team<'_, P>, from: Option<&Parts>, into: &Parts) {
     let (size, me) = (team.size(), team.me());
-    if size > SEVERAL && into.is_even() && into.part(0).len() <= BUNDLED {
+    if size > SEVERAL && into.is_even() && into.part(0).len() <= TINY {
         return bruck(team, from.unwrap_or(into), into).await;
     }
     match from {

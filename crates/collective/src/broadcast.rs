@@ -20,7 +20,11 @@ pub async fn by_host<P: Port>(link: &mut Link<'_, P>, topology: &Topology, data:
 pub async fn broadcast<P: Port>(team: &mut Team<'_, P>, data: View<'_>, root: usize) {
     let (many, on_one_host) = (team.size() > 2, team.members.on_one_host);
     let part = |place| if place == root { data } else { View::EMPTY };
-    if many && on_one_host && data.len() >= STAGED && window::spread(team, part(team.me()), part).await {
+    if many
+        && on_one_host
+        && data.len() >= team.size() * 2 * STAGED
+        && window::spread(team, part(team.me()), part).await
+    {
     } else if many && !on_one_host && data.len() / team.size() >= SEGMENT {
         scatter_and_circulate(team, data, root).await;
     } else {

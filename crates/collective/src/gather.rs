@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::scratch::Scratch;
 use crate::team::{Batch, Link, Team};
 use crate::tree::Tree;
-use crate::tuning::{FEW, SEVERAL, SHARE, SMALL, STAGED};
+use crate::tuning::{FEW, SEVERAL, SHARE, SMALL, STAGED, is_direct};
 use crate::{Parts, Port, Topology, View, broadcast, window};
 
 /// Whether so many ranks have such small parts that it pays to move them in bundles. Only the root knows
@@ -95,11 +95,11 @@ pub async fn allgather<P: Port>(link: &mut Link<'_, P>, topology: &Topology, fro
         false => ranks.map(|rank| into.part(rank).len()).sum(),
     };
     let mut team = link.team(topology.everyone());
-    let small = if size > SEVERAL { SHARE } else { SMALL / size };
-    let staged = size > 2 && team.members.on_one_host && len(0..size) >= STAGED;
+    let (mean, small) = (len(0..size) / size, if size > SEVERAL { SHARE } else { SMALL });
+    let staged = size > 2 && team.members.on_one_host && mean >= STAGED;
     if staged && window::spread(&mut team, from, |rank| into.part(rank)).await {
         team.keep(from, into.part(me));
-    } else if size > FEW && len(0..size) <= small * size {
+    } else if size > FEW && mean <= small && !is_direct(&team.members, mean) {
         let tree = Tree::new(&team.members, 0, SEVERAL);
         let bundle = up_tree(&mut team, tree, from, len).await;
         let all = if me == 0 { bundle } else { Scratch::new(len(0..size)) };

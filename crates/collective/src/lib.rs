@@ -135,9 +135,12 @@ impl Collective {
     /// A message of the wrong length does not stop it, so the other ranks are not left waiting.
     pub async fn run<P: Port>(&self, topology: &Topology, port: &mut P) -> Result<(), Error> {
         let mut link = team::Link { port, mismatch: None };
-        match topology.remote_size() {
-            None => intra::run(self, topology, &mut link).await,
-            Some(_) => inter::run(self, topology, &mut link).await,
+        if let Some(data) = allreduce::as_short(self, topology) {
+            allreduce::short(&mut link.team(topology.everyone()), data).await;
+        } else if topology.remote_size().is_none() {
+            intra::run(self, topology, &mut link).await;
+        } else {
+            inter::run(self, topology, &mut link).await;
         }
         link.mismatch.map_or(Ok(()), Err)
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::scratch::Scratch;
 use crate::team::{Link, Team};
 use crate::tree::Tree;
-use crate::tuning::{FEW, SEGMENT, SEVERAL, SMALL, radix};
+use crate::tuning::{FEW, SEGMENT, SMALL, is_direct, radix};
 use crate::window::{self, Takers};
 use crate::{Op, Port, Topology, View, gather};
 
@@ -180,7 +180,8 @@ pub async fn reduce_scatter<P: Port>(
     shares: &Shares,
 ) {
     let (size, me) = (topology.size(), topology.rank());
-    if size > FEW && data.len() <= if size > SEVERAL { SMALL * size } else { SMALL } {
+    let mean = data.len() / size;
+    if size > FEW && mean <= SMALL && !is_direct(&topology.everyone(), mean) {
         let whole = Scratch::new(if me == 0 { data.len() } else { 0 });
         by_host(link, topology, Operands { into: whole.view(), ..data }, 0).await;
         return shares.scatter(&mut link.team(topology.everyone()), whole.view(), data.into).await;

@@ -11,34 +11,43 @@ pub const SEGMENT: usize = 64 << 10;
 /// The least share of each rank for which it pays to split data among all of them.
 pub const SHARE: usize = 8 << 10;
 
-/// Up to this many ranks, each sends small data straight to every other.
+/// Up to this many ranks, a tree is no faster than sending straight to each.
 pub const FEW: usize = 4;
 
 /// Up to this many ranks, none forwards another's part.
 pub const SEVERAL: usize = 16;
 
-/// Up to this many bytes for each pair, an all-to-all among many ranks forwards them in bundles.
-pub const BUNDLED: usize = 256;
+/// Up to this many bytes, a message costs about as much as an empty one.
+pub const TINY: usize = 256;
 
 /// The fan-out of a tree that carries `len` bytes on each edge.
 ///
 /// On one host a small message costs its sender far less than its latency, and where ranks outnumber cores
-/// each level costs a context switch. So the tree is flat, as it is for a rank's small share of a network's
-/// latency.
+/// each level costs a context switch. So the tree is nearly flat there.
 #[inline]
 pub fn radix(members: &Members, len: usize) -> usize {
     match (members.on_one_host, len <= SMALL) {
         (true, true) => SEVERAL,
-        (true, false) | (false, true) => 4,
+        (true, false) => SEVERAL / 2,
+        (false, true) => FEW,
         (false, false) => 2,
     }
 }
 
 /// The length of a [stage](crate::Port::stage).
-pub const STAGE_BYTES: usize = 1 << 20;
+pub const STAGE_BYTES: usize = 3 * (512 << 10);
 
-/// From this many bytes, the copies that stages save outweigh the messages that set them up.
-pub const STAGED: usize = 32 << 10;
+/// From this many bytes for each rank, the copies that stages save outweigh the meetings they need.
+pub const STAGED: usize = 16 << 10;
 
 /// The bytes of a total that stay in the first-level cache while every operand is folded in.
 pub const FOLD: usize = 8 << 10;
+
+/// Whether every member should send its `len` bytes straight to every other.
+///
+/// That takes one step where a tree takes two. On one host the extra messages are cheap, and where ranks
+/// outnumber cores each rank then needs the core only once.
+#[inline]
+pub fn is_direct(members: &Members, len: usize) -> bool {
+    members.size <= FEW && len <= SMALL || members.on_one_host && members.size <= 2 * FEW && len <= TINY
+}

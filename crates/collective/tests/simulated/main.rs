@@ -95,7 +95,7 @@ proptest! {
     #[test]
     fn a_sum_has_the_same_bits_on_every_rank_and_run(
         hosts in host_maps(2..=9),
-        count in prop_oneof![1..40usize, 1000..12_000usize],
+        count in prop_oneof![1..40usize, 1000..24_000usize],
     ) {
         let sums = |seed| {
             let term = |rank: usize, index: usize| ((rank * 31 + index) as f64).tan().powi(7);
@@ -105,9 +105,9 @@ proptest! {
             run(seed, &hosts, &parts);
             values
         };
-        // With the first seed, rank 1 has no stage.
-let (first, second) = (sums(1), sums(20));
-        prop_assert!(first.iter().chain(&second).all(|values| *values == first[0]));
+        // With the second seed rank 1 has no stage, and with the third it cannot map the others'.
+        let runs = [20, 1, 75].map(sums);
+        prop_assert!(runs.iter().flatten().all(|values| *values == runs[0][0]));
     }
 }
 
