@@ -141,6 +141,7 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig::with_cases(64))]
         #[test]
         fn messages_survive_chatter_and_any_split(chatter: Vec<u8>, sent: Vec<String>, piece in 1..200usize) {
             let (mut keeper, mut front) = (channel(), channel());

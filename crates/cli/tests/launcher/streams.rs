@@ -17,6 +17,14 @@ fn lines_stay_whole_and_are_tagged() {
 }
 
 #[test]
+fn lines_stay_whole_when_ranks_buffer_by_block_and_pause() {
+    let sandbox = Sandbox::new();
+    sandbox.write("block", &"a line\n".repeat(600)[..4096]);
+    let script = "sleep 0.$((PMI_RANK * 3)); cat block; sleep 1.6; echo ' line'";
+    assert_eq!(sandbox.script("-n 2", script).finish().lines(), ["a line"; 2 * 586]);
+}
+
+#[test]
 fn a_prompt_shows_before_its_answer() {
     let sandbox = Sandbox::new();
     let script = "[ $PMI_RANK = 1 ] || { printf 'n? '; read -r n; echo got $n; }";

@@ -2,6 +2,9 @@
 //!
 //! An unfinished line, such as a prompt, is shown after a moment. It then has the stream to itself until it
 //! ends, or until another rank's line has waited too long. The bytes of a lone writer are never changed.
+//!
+//! A program that buffers by block, as C does on a pipe, stops in the middle of a line for as long as it
+//! computes. What follows the last line of a large piece is therefore no prompt, and waits for its end.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,6 +13,8 @@ use std::time::{Duration, Instant};
 const PROMPT_DELAY: Duration = Duration::from_millis(50);
 /// How long a whole line waits for another rank's unfinished one.
 const MAX_HOLD: Duration = Duration::from_secs(1);
+/// The smallest buffer of a program that buffers by block.
+const BLOCK: usize = 4096;
 /// The most bytes that wait, over all ranks.
 const MAX_HELD: usize = 32 << 20;
 
@@ -18,13 +23,23 @@ struct Held {
     /// How many of them are whole lines, or all of them once the rank's stream has ended.
     whole: usize,
     ended: bool,
+    /// Whether the unfinished line may be a prompt.
+    prompts: bool,
     /// When the first whole line came, or else the first byte.
     since: Instant,
+}
+
+impl Held {
+    fn prompt_at(&self) -> Option<Instant> {
+        self.prompts.then(|| self.since + PROMPT_DELAY)
+    }
 }
 
 #[derive(Default)]
 pub struct Merger {
     tagged: bool,
+    /// Whether ranks may buffer by block, and there are others to get in between.
+    expects_blocks: bool,
     held: BTreeMap<u32, Held>,
     /// The rank that wrote last, if its line is unfinished.
     unfinished: Option<u32>,
@@ -34,15 +49,21 @@ pub struct Merger {
 }
 
 impl Merger {
-    pub fn new(tagged: bool) -> Self {
-        Self { tagged, ..Self::default() }
+    pub fn new(tagged: bool, expects_blocks: bool) -> Self {
+        Self { tagged, expects_blocks, ..Self::default() }
     }
 
     /// Takes a rank's next bytes; none at the end of its stream.
     pub fn push(&mut self, rank: u32, bytes: &[u8], now: Instant) {
-        let held =
-            self.held.entry(rank).or_insert(Held { bytes: Vec::new(), whole: 0, ended: false, since: now });
+        let held = self.held.entry(rank).or_insert(Held {
+            bytes: Vec::new(),
+            whole: 0,
+            ended: false,
+            prompts: true,
+            since: now,
+        });
         held.ended = bytes.is_empty();
+        held.prompts = !self.expects_blocks || bytes.len() < BLOCK;
         let last_line_end = bytes.iter().rposition(|&byte| byte == b'\n').map(|newline| newline + 1);
         if let Some(end) = last_line_end.or(held.ended.then_some(0)) {
             held.since = if held.whole == 0 { now } else { held.since };
@@ -55,7 +76,7 @@ impl Merger {
     pub fn deadline(&self) -> Option<Instant> {
         let due = |held: &Held| match self.reserved {
             true => (held.whole > 0).then(|| held.since + MAX_HOLD),
-            false => Some(held.since + PROMPT_DELAY),
+            false => held.prompt_at(),
         };
         self.held.values().filter_map(due).min()
     }
@@ -70,7 +91,8 @@ impl Merger {
             let whole =
                 self.held.iter().filter(|(_, held)| held.whole > 0 || held.ended).map(|(&rank, _)| rank);
             whole.collect::<Vec<_>>().into_iter().for_each(|rank| self.release(rank, now));
-            let due = self.held.iter().filter(|(_, held)| is_full || held.since + PROMPT_DELAY <= now);
+            let due =
+                self.held.iter().filter(|(_, held)| is_full || held.prompt_at().is_some_and(|at| at <= now));
             if let Some((&rank, _)) = due.max_by_key(|(_, held)| held.bytes.len()) {
                 self.release(rank, now);
             }
@@ -102,7 +124,7 @@ impl Merger {
         }
         self.reserved &= !(held.ended && self.unfinished == Some(rank));
         if !rest.is_empty() {
-            self.held.insert(rank, Held { bytes: rest, whole: 0, ended: false, since: now });
+            self.held.insert(rank, Held { bytes: rest, whole: 0, since: now, ..held });
         }
     }
 }
@@ -115,7 +137,7 @@ mod tests {
 
     /// What is written after each push of (milliseconds, rank, text), and at the end.
     fn merge<'a>(tagged: bool, pushes: impl IntoIterator<Item = (u64, u32, &'a str)>) -> Vec<String> {
-        let (mut merger, start, mut written) = (Merger::new(tagged), Instant::now(), Vec::new());
+        let (mut merger, start, mut written) = (Merger::new(tagged, true), Instant::now(), Vec::new());
         for (time, rank, text) in pushes {
             let now = start + Duration::from_millis(time);
             let mut bytes = merger.take(now);
@@ -138,6 +160,13 @@ mod tests {
     fn an_unfinished_line_holds_others_up_only_so_long() {
         let written = merge(true, [(0, 0, "..."), (100, 1, "hi\n"), (1100, 0, "done\n")]);
         assert_eq!(written, ["", "[0] ...", "\n[1] hi\n[0] done\n", ""]);
+    }
+
+    #[test]
+    fn a_line_that_a_full_buffer_cut_waits_for_its_end() {
+        let block = format!("{}par", "\n".repeat(BLOCK));
+        let written = merge(false, [(0, 0, &*block), (5000, 1, "hi\n"), (9000, 0, "ted\n")]);
+        assert_eq!(written[1..], ["hi\n", "parted\n", ""]);
     }
 
     #[test]

@@ -37,10 +37,10 @@ pub fn run(job: Job) -> Result<(), Failure> {
     let signals = job.forward_signals.then(Signals::catch).transpose()?;
     let mapping = mapping::format(&placement.host_of_rank).map(|text| (mapping::KEY.into(), text));
     let mut front = Front {
+        printer: Printer::start(job.output, placement.host_of_rank.len())?,
         placement,
         links,
         signals,
-        printer: Printer::start(job.output)?,
         input: job.forward_input.then(input::open).transpose()?,
         wants_input: false,
         store: mapping.into_iter().collect(),

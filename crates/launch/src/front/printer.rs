@@ -1,7 +1,7 @@
 //! The thread that delivers output, so that a slow reader holds up nothing but the ranks that write.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -33,7 +33,7 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn start(output: Output) -> io::Result<Self> {
+    pub fn start(output: Output, ranks: usize) -> io::Result<Self> {
         let bell = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
         let ((pieces, inbox), (outbox, receipts)) = (mpsc::channel::<Piece>(), mpsc::channel());
         let ringer = bell.clone();
@@ -43,7 +43,9 @@ impl Printer {
         };
         thread::Builder::new().name("output".into()).spawn(move || match output {
             Output::Merged { tagged } => {
-                if let Err(error) = print(&inbox, tagged, &confirm) {
+                let terminals = [io::stdout().is_terminal(), io::stderr().is_terminal()];
+                let mergers = terminals.map(|is_terminal| Merger::new(tagged, ranks > 1 && !is_terminal));
+                if let Err(error) = print(&inbox, mergers, &confirm) {
                     confirm(Err(unwritable(&error)));
                 }
             }
@@ -75,8 +77,7 @@ impl Printer {
     }
 }
 
-fn print(pieces: &Receiver<Piece>, tagged: bool, confirm: impl Fn(Receipt)) -> io::Result<()> {
-    let mut mergers = [Merger::new(tagged), Merger::new(tagged)];
+fn print(pieces: &Receiver<Piece>, mut mergers: [Merger; 2], confirm: impl Fn(Receipt)) -> io::Result<()> {
     loop {
         let deadline = mergers.iter().filter_map(Merger::deadline).min();
         let wait =
