@@ -3,6 +3,7 @@
 //! Both ends of a connection prove that they belong to the job. What they then send is not encrypted.
 
 mod address;
+mod burst;
 mod connect;
 #[doc(hidden)]
 pub mod frame;

@@ -1,10 +1,12 @@
 //! One connection to one peer: when to write, and what to do with each frame read.
 
 use std::io::{self, ErrorKind};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
 use sendi_btl::{Body, Error, Flow, Rank, Sink, Transfer};
 
+use crate::burst::{self, Bursts};
 use crate::connect::{self, Connection};
 use crate::frame::Frame;
 use crate::inbox::{self, Inbox};
@@ -12,8 +14,6 @@ use crate::memory::Exposed;
 use crate::meter::Meter;
 use crate::outbox::Outbox;
 
-/// A send that follows another this closely, with no poll between, is part of a burst.
-const BURST_GAP: Duration = Duration::from_micros(10);
 /// A burst is written whenever it has grown to this.
 const BURST_BYTES: usize = 32 << 10;
 /// From this size on, copying a body to join it to others costs more than it saves.
@@ -23,8 +23,7 @@ const LARGE_BODY: usize = 8 << 10;
 #[derive(Default)]
 pub struct Common {
     pub exposed: Exposed,
-    /// Counts the polls, each of which ends a burst.
-    pub polls: u64,
+    pub bursts: Bursts,
     /// Transfers that are done and not reported yet.
     pub done: Vec<u64>,
     /// How many transfers wait for a receipt.
@@ -71,8 +70,7 @@ pub struct Rail {
     inbox: Inbox,
     /// Present if the peer has several rails.
     pub meter: Option<Box<Meter>>,
-    /// The poll count and the time of the last send.
-    last_send: Option<(u64, Instant)>,
+    burst: burst::Part,
     /// Whether the socket did not take all of the last write.
     pub full: bool,
     /// Whether a send was refused and its caller has not been told of room since.
@@ -80,6 +78,8 @@ pub struct Rail {
     /// Whether it is on the transport's list of rails with something to write.
     pub listed: bool,
     pub lost: bool,
+    /// What the transport's `epoll` watches the socket for.
+    interest: EpollFlags,
 }
 
 const _: () = assert!(size_of::<Rail>() <= 384);
@@ -92,15 +92,16 @@ impl Rail {
             outbox: Outbox::default(),
             inbox: Inbox::default(),
             meter: None,
-            last_send: None,
+            burst: burst::Part::default(),
             full: false,
             refused: false,
             listed: false,
             lost: false,
+            interest: EpollFlags::empty(),
         }
     }
 
-    /// Takes a fragment. The first of a burst goes straight to the socket, and the others wait for company.
+    /// Takes a fragment. It goes straight to the socket unless it is to wait for the rest of a burst.
     #[inline]
     pub fn send(&mut self, head: u64, body: Body<'_>, common: &mut Common) -> io::Result<()> {
         common.outboxes.lend(&mut self.outbox.frames);
@@ -108,23 +109,19 @@ impl Rail {
             self.outbox.push(head, body);
             return Ok(());
         };
-        let now = Instant::now();
-        let last = self.last_send.replace((common.polls, now));
-        let in_burst = last.is_some_and(|(polls, time)| polls == common.polls && now - time < BURST_GAP);
         match body {
             Body::Bytes(bytes) if bytes.len() >= LARGE_BODY => {
                 self.outbox.push_through(&connection.socket, head, bytes);
             }
             body => {
                 self.outbox.push(head, body);
-                if in_burst && self.outbox.held() < BURST_BYTES {
+                if common.bursts.holds(&mut self.burst, Instant::now()) && self.outbox.held() < BURST_BYTES {
                     return Ok(());
                 }
             }
         }
         self.flush(common)?;
-        // The time that the kernel took is no pause in the burst.
-        self.last_send = Some((common.polls, Instant::now()));
+        common.bursts.wrote(Instant::now());
         Ok(())
     }
 
@@ -188,6 +185,22 @@ impl Rail {
             }
         }
         Ok(Intake::Something)
+    }
+
+    /// Has `epoll` report, if `wanted`, arrivals and the room that a full socket gets.
+    #[inline]
+    pub fn enrol(&mut self, epoll: &Epoll, token: u64, wanted: bool) -> io::Result<()> {
+        let Some(Connection { socket, .. }) = &self.connection else { return Ok(()) };
+        let mut interest = EpollFlags::empty();
+        interest.set(EpollFlags::EPOLLIN, wanted);
+        interest.set(EpollFlags::EPOLLOUT, wanted && self.full);
+        match std::mem::replace(&mut self.interest, interest) {
+            before if before == interest => {}
+            before if before.is_empty() => epoll.add(socket, EpollEvent::new(interest, token))?,
+            _ if wanted => epoll.modify(socket, &mut EpollEvent::new(interest, token))?,
+            _ => epoll.delete(socket)?,
+        }
+        Ok(())
     }
 
     /// Gives up the connection and all that waits for it.

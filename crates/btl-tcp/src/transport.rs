@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -35,7 +36,9 @@ pub struct Tcp {
     unwritten: Vec<usize>,
     /// The rail whose delivery the sink interrupted.
     interrupted: Option<usize>,
+    polls: usize,
     faults: Vec<Error>,
+    /// Holds the sockets of few rails only during a sleep, since it adds to the cost of every packet.
     epoll: Epoll,
     /// Ends a sleep for work that no socket shows.
     wake: EventFd,
@@ -59,6 +62,7 @@ impl Tcp {
             common: Common::default(),
             unwritten: Vec::new(),
             interrupted: None,
+            polls: 0,
             faults: Vec::new(),
             epoll,
             wake,
@@ -71,6 +75,7 @@ impl Tcp {
     fn add_rail(&mut self, peer: Rank) -> usize {
         self.by_peer.entry(peer).or_default().push(self.rails.len());
         self.rails.push(Rail::new(peer));
+        self.enrol_few();
         self.rails.len() - 1
     }
 
@@ -80,7 +85,6 @@ impl Tcp {
         let first = self.by_peer.get(&peer).map(|rails| rails[0]);
         let waiting = first.filter(|&at| self.rails[at].connection.is_none() && !self.rails[at].lost);
         let at = waiting.unwrap_or_else(|| self.add_rail(peer));
-        let added = self.epoll.add(&connection.socket, EpollEvent::new(EpollFlags::EPOLLIN, at as u64));
         self.rails[at].connection = Some(connection);
         if let [_, _, ..] = self.by_peer[&peer][..] {
             for &at in &self.by_peer[&peer] {
@@ -90,7 +94,14 @@ impl Tcp {
                 });
             }
         }
-        self.work(at, |rail, common| added.map_err(io::Error::from).and_then(|()| rail.flush(common)));
+        self.work(at, Rail::flush);
+    }
+
+    /// Brings the `epoll` up to date for the first few rails. Any later one is always in it.
+    fn enrol_few(&mut self) {
+        for at in 0..self.rails.len().min(FEW_RAILS) {
+            self.work(at, |_, _| Ok(()));
+        }
     }
 
     /// Runs `action` on a rail, then brings all that depends on the rail's state up to date.
@@ -100,16 +111,10 @@ impl Tcp {
         at: usize,
         action: impl FnOnce(&mut Rail, &mut Common) -> io::Result<T>,
     ) -> Option<T> {
+        let enrolled = self.armed || self.rails.len() > FEW_RAILS;
         let rail = &mut self.rails[at];
-        let was_full = rail.full;
-        let result = action(rail, &mut self.common).and_then(|value| {
-            if let Some(connection) = rail.connection.as_ref().filter(|_| rail.full != was_full) {
-                let room = if rail.full { EpollFlags::EPOLLOUT } else { EpollFlags::empty() };
-                let mut interest = EpollEvent::new(EpollFlags::EPOLLIN | room, at as u64);
-                self.epoll.modify(&connection.socket, &mut interest)?;
-            }
-            Ok(value)
-        });
+        let result = action(rail, &mut self.common)
+            .and_then(|value| rail.enrol(&self.epoll, at as u64, enrolled).map(|()| value));
         let value = result.map_err(|error| self.faults.push(rail.lose(&error, &mut self.common))).ok();
         if !rail.listed && !rail.outbox.is_empty() {
             rail.listed = true;
@@ -183,14 +188,14 @@ impl Tcp {
         if self.rails.len() <= FEW_RAILS {
             // The start rotates, so that a rail whose frames keep satisfying the sink does not starve another.
             for turn in 0..self.rails.len() {
-                let at = (self.common.polls as usize + turn) % self.rails.len();
+                let at = (self.polls % FEW_RAILS + turn) % self.rails.len();
                 moved |= self.interrupted.is_none() && self.read(at, true, sink);
             }
             return moved;
         }
         let mut events = [EpollEvent::empty(); 32];
         let count = self.epoll.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
-        events[..count].rotate_left(self.common.polls as usize % count.max(1));
+        events[..count].rotate_left(self.polls % count.max(1));
         for event in events[..count].iter().filter(|event| event.data() != WAKE) {
             let at = event.data() as usize;
             if event.events() != EpollFlags::EPOLLOUT && self.interrupted.is_none() {
@@ -275,7 +280,8 @@ impl Btl for Tcp {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        self.common.polls += 1;
+        self.polls = self.polls.wrapping_add(1);
+        self.common.bursts.polled(Instant::now);
         let mut moved = self.write_held(self.rails.len() <= FEW_RAILS);
         moved |= match self.interrupted.take() {
             Some(at) => self.read(at, false, sink),
@@ -292,6 +298,7 @@ impl Btl for Tcp {
 
     fn arm(&mut self) -> Armed {
         self.armed = true;
+        self.enrol_few();
         let writable = |&at: &usize| !self.rails[at].full && self.rails[at].connection.is_some();
         let busy = self.interrupted.is_some() || self.has_news() || self.unwritten.iter().any(writable);
         if std::mem::take(&mut self.room_made) || busy { Armed::Busy } else { Armed::Indefinitely }
@@ -299,6 +306,7 @@ impl Btl for Tcp {
 
     fn disarm(&mut self) {
         self.armed = false;
+        self.enrol_few();
         if std::mem::take(&mut self.woken) {
             // Only empties the counter, and cannot block.
             _ = self.wake.read();

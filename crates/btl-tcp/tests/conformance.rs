@@ -12,5 +12,5 @@ mod few_rails {
 mod many_rails {
     use super::*;
 
-    sendi_btl::conformance_tests!(Suite::new(COMPONENT, &[0; 6]) => all_ranks_start_talking_at_once);
+    sendi_btl::conformance_tests!(Suite::new(COMPONENT, &[0; 5]).watches());
 }

@@ -61,6 +61,8 @@ pub fn stream_socket(address: SocketAddr) -> io::Result<Socket> {
         // Nothing congests loopback, so the pacing of an algorithm such as BBR only slows it. A kernel that
         // refuses is merely slower.
         _ = socket.set_tcp_congestion(b"reno");
+        // Few enough bytes in flight that the receiver finds them in the cache.
+        socket.set_send_buffer_size(256 << 10)?;
     }
     Ok(socket)
 }

@@ -233,6 +233,11 @@ impl Rig {
 
     /// The [`link`](Self::link), once it has carried a fragment and all is calm.
     pub fn connect(&mut self) -> Link {
+        // So that the checks run beside idle peers, if the job has any.
+        for peer in 1..self.last().rank {
+            self.first().link(peer);
+            self.last().link(peer);
+        }
         let link = self.link();
         self.send(&link, 0, 1);
         self.receive(0, 1);
