@@ -1,7 +1,7 @@
 //! Waits and tests (MPI 5.0, sections 3.7.3 to 3.7.6).
 
 use sendi::raw;
-use sendi_runtime::Pml;
+use sendi_runtime::{Call, Pml};
 
 use crate::argument::{Array, Out};
 use crate::call;
@@ -108,37 +108,55 @@ pub fn request_get_status(request: Handle, flag: Out<i32>, status: StatusOut) ->
 }
 
 pub fn waitall(count: usize, requests: Array<Handle>, statuses: StatusOut) -> Result {
+    let (call, requests) = (call("MPI_Waitall"), requests.update(count)?);
+    let mut done = 0;
+    if statuses.is_none() {
+        sendi_runtime::wait_until(call, |pml| {
+            done += free_fine_transfers(pml, &mut requests[done..]);
+            let next = requests.get(done).copied().and_then(Transfer::of);
+            (!next.is_some_and(|next| matches!(next.is_complete(pml), Ok(false)))).then_some(())
+        })?;
+    }
+    if done == count { Ok(()) } else { wait_for_any_kind(call, &mut requests[done..], statuses) }
+}
+
+/// Returns how many requests at the start of the list needed nothing more than that.
+#[inline(always)]
+fn free_fine_transfers(pml: &mut Pml, requests: &mut [Handle]) -> usize {
+    let stays = |request: &mut Handle| {
+        let fine = Transfer::of(*request).is_some_and(|transfer| transfer.take_if_fine(pml));
+        if fine {
+            *request = REQUEST_NULL;
+        }
+        *request != REQUEST_NULL
+    };
+    requests.iter_mut().position(stays).unwrap_or(requests.len())
+}
+
+#[inline(never)]
+fn wait_for_any_kind(call: Call, requests: &mut [Handle], statuses: StatusOut) -> Result {
     let mut reports = Reports { statuses, first_error: None };
     let (mut invalid, mut has_operations) = (None, false);
-    raw::wait_all(
-        call("MPI_Waitall"),
-        requests.update(count)?.iter_mut().enumerate(),
-        |pml, (position, request)| {
-            let transfer = Transfer::of(**request);
-            if statuses.is_none() && transfer.is_some_and(|transfer| transfer.take_if_fine(pml)) {
+    raw::wait_all(call, requests.iter_mut().enumerate(), |pml, (position, request)| {
+        match (is_complete(pml, **request), Transfer::of(**request)) {
+            (Ok(Some(false)), _) => return false,
+            (Err(error), _) => invalid = Some(error),
+            (_, Some(transfer)) => {
+                reports.add(*position, transfer.ending(pml, true));
                 **request = REQUEST_NULL;
-                return true;
             }
-            match (is_complete(pml, **request), transfer) {
-                (Ok(Some(false)), _) => return false,
-                (Err(error), _) => invalid = Some(error),
-                (_, Some(transfer)) => {
-                    reports.add(*position, transfer.ending(pml, true));
-                    **request = REQUEST_NULL;
-                }
-                _ if **request == REQUEST_NULL => reports.add(*position, Status::EMPTY.into()),
-                _ => has_operations = true,
-            }
-            true
-        },
-    )?;
+            _ if **request == REQUEST_NULL => reports.add(*position, Status::EMPTY.into()),
+            _ => has_operations = true,
+        }
+        true
+    })?;
     invalid.map_or(Ok(()), Err)?;
     if has_operations {
         // These may call the program, so they end without the lock.
-        for (position, request) in requests.update(count)?.iter_mut().enumerate() {
-            if *request != REQUEST_NULL {
-                reports.add(position, conclude(request)?);
-            }
+        for (position, request) in
+            requests.iter_mut().enumerate().filter(|(_, request)| **request != REQUEST_NULL)
+        {
+            reports.add(position, conclude(request)?);
         }
     }
     reports.result()

@@ -5,8 +5,9 @@ use sendi_runtime::Buffer;
 use crate::argument::Address;
 use crate::constants::{ERR_BUFFER, ERR_COUNT, ERR_NO_MEM, ERR_TYPE};
 use crate::datatype::Datatype;
+use crate::datatype::predefined::scalar_size;
 use crate::error::{Error, Result, ensure};
-use crate::table::Ref;
+use crate::table::{Handle, Ref};
 
 /// No memory lies below this. `MPI_IN_PLACE` and the other special addresses do.
 const LOWEST_ADDRESS: usize = 4096;
@@ -21,21 +22,28 @@ pub struct Data {
     pub len: usize,
 }
 
-/// [`Data::new`] and [`Data::buffer`] at once, with a short way for plain arrays.
-#[inline(always)]
-pub fn buffer(base: Address, count: usize, datatype: Ref<Datatype>) -> Result<Buffer> {
-    match plain_len(base, count, datatype) {
+/// An array of a named type, at a plausible address.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    base: Address,
+    len: usize,
+}
+
+impl Plain {
+    #[inline(always)]
+    pub fn named(base: Address, count: i64, datatype: Handle) -> Option<Self> {
+        let len = scalar_size(datatype)? * u32::try_from(count).ok()? as usize;
+        (base.0 >= LOWEST_ADDRESS).then_some(Self { base, len })
+    }
+
+    #[inline(always)]
+    pub fn buffer(self) -> Buffer {
         // SAFETY: see the module's first line.
-        Some(len) => Ok(unsafe { Buffer::contiguous(base.pointer(), len) }),
-        None => {
-            std::hint::cold_path();
-            any_buffer(base, count, datatype)
-        }
+        unsafe { Buffer::contiguous(self.base.pointer(), self.len) }
     }
 }
 
-#[inline(never)]
-fn any_buffer(base: Address, count: usize, datatype: Ref<Datatype>) -> Result<Buffer> {
+pub fn buffer(base: Address, count: usize, datatype: Ref<Datatype>) -> Result<Buffer> {
     Data::new(base, count, datatype).map(Data::buffer)
 }
 

@@ -21,10 +21,21 @@ pub enum Finish {
 conversion!(|raw: *mut Status, _| -> Finish { Ok(Self::Now(Out::new(raw))) });
 conversion!(|raw: *mut Handle, name| -> Finish { Out::required(raw, name).map(Self::Later) });
 
+#[inline(always)]
+pub fn blocking(
+    send: (Envelope, Buffer),
+    recv: (Envelope, Buffer),
+    comm: Ref<Comm>,
+    status: StatusOut,
+) -> Result {
+    let capacity = recv.1.len();
+    let outcome = sendi::raw::sendrecv(crate::call("MPI_Sendrecv"), (send.0, send.1, Mode::Standard), recv)?;
+    Ending::deliver(comm, outcome, capacity, status)
+}
+
 type Half = (Option<Envelope>, Buffer);
 
 /// `copy` holds the bytes of `send`, unless those are the program's.
-#[inline(always)]
 fn exchange(send: Half, copy: Vec<u8>, recv: Half, comm: Ref<Comm>, finish: Finish) -> Result {
     let (receiving, sending) = sendi_runtime::with(|pml| {
         (Transfer::recv(pml, recv.0, recv.1, comm), Transfer::send(pml, send.0, send.1, Mode::Standard))
@@ -41,7 +52,6 @@ fn exchange(send: Half, copy: Vec<u8>, recv: Half, comm: Ref<Comm>, finish: Fini
     }
 }
 
-#[inline(always)]
 pub fn sendrecv(
     sendbuf: Address,
     sendcount: usize,

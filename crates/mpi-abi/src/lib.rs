@@ -33,6 +33,7 @@ mod op;
 mod probe;
 mod request;
 mod serial;
+mod shortcut;
 mod status;
 #[allow(unsafe_code)]
 mod table;

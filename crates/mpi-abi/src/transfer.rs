@@ -1,6 +1,6 @@
 //! Sends and receives (MPI 5.0, sections 3.2 to 3.9). A ready send is a standard one.
 
-use sendi_runtime::Mode;
+use sendi_runtime::{Buffer, Envelope, Mode};
 
 use crate::argument::{Address, Integer, Out};
 use crate::comm::Comm;
@@ -12,61 +12,69 @@ use crate::request::{Ending, Restart, Transfer};
 use crate::status::{Status, StatusOut};
 use crate::table::{Handle, Ref};
 
+/// The buffer is made under the lock, so that it need not be kept in memory while the lock is taken.
+#[inline(always)]
+pub fn start_send(
+    to: Option<Envelope>,
+    from: impl FnOnce() -> Buffer,
+    mode: Mode,
+    request: Out<Handle>,
+) -> Result {
+    Ok(sendi_runtime::with(
+        #[inline(always)]
+        move |pml| request.set(Transfer::send(pml, to, from(), mode).0),
+    )?)
+}
+
+/// As [`start_send`].
+#[inline(always)]
+pub fn start_recv(
+    from: Option<Envelope>,
+    into: impl FnOnce() -> Buffer,
+    comm: Ref<Comm>,
+    request: Out<Handle>,
+) -> Result {
+    Ok(sendi_runtime::with(
+        #[inline(always)]
+        move |pml| request.set(Transfer::recv(pml, from, into(), comm).0),
+    )?)
+}
+
+#[inline(always)]
+pub fn receive(from: Envelope, into: Buffer, comm: Ref<Comm>, status: StatusOut) -> Result {
+    let capacity = into.len();
+    Ending::deliver(comm, sendi_runtime::recv(crate::call("MPI_Recv"), from, into)?, capacity, status)
+}
+
 /// The blocking, nonblocking and persistent send of one mode.
 macro_rules! sends {
     ($mode:expr, $name:literal: $blocking:ident $nonblocking:ident $persistent:ident) => {
-        #[inline(always)]
-        pub fn $blocking(
+        sends!(fn $blocking(to, from, comm) {
+            to.map_or(Ok(()), |to| Ok(sendi_runtime::send(crate::call($name), to, from, $mode)?))
+        });
+        sends!(fn $nonblocking(to, from, comm, request) { start_send(to, || from, $mode, request) });
+        sends!(fn $persistent(to, from, comm, request) {
+            Restart::Send(to, EngineCell::new(from), $mode).publish(comm, request)
+        });
+    };
+    (fn $function:ident($to:ident, $from:ident, $comm:ident $(, $request:ident)?) $body:block) => {
+        pub fn $function(
             buf: Address,
             count: usize,
             of: Ref<Datatype>,
             dest: Integer,
             tag: Integer,
-            comm: Ref<Comm>,
+            $comm: Ref<Comm>,
+            $($request: Out<Handle>)?
         ) -> Result {
-            let from = buffer(buf, count, of)?;
-            let Some(to) = comm.to(dest, tag)? else { return Ok(()) };
-            Ok(sendi_runtime::send(crate::call($name), to, from, $mode)?)
-        }
-
-        #[inline(always)]
-        pub fn $nonblocking(
-            buf: Address,
-            count: usize,
-            of: Ref<Datatype>,
-            dest: Integer,
-            tag: Integer,
-            comm: Ref<Comm>,
-            request: Out<Handle>,
-        ) -> Result {
-            let (to, from) = (comm.to(dest, tag)?, buffer(buf, count, of)?);
-            request.give(
-                sendi_runtime::with(
-                    #[inline(always)]
-                    |pml| Transfer::send(pml, to, from, $mode),
-                )?
-                .0,
-            )
-        }
-
-        pub fn $persistent(
-            buf: Address,
-            count: usize,
-            of: Ref<Datatype>,
-            dest: Integer,
-            tag: Integer,
-            comm: Ref<Comm>,
-            request: Out<Handle>,
-        ) -> Result {
-            Restart::Send(comm.to(dest, tag)?, EngineCell::new(buffer(buf, count, of)?), $mode)
-                .publish(comm, request)
+            let ($from, $to) = (buffer(buf, count, of)?, $comm.to(dest, tag)?);
+            $body
         }
     };
 }
 sends!(Mode::Standard, "MPI_Send": send isend send_init);
 sends!(Mode::Synchronous, "MPI_Ssend": ssend issend ssend_init);
 
-#[inline(always)]
 pub fn recv(
     buf: Address,
     count: usize,
@@ -77,17 +85,12 @@ pub fn recv(
     status: StatusOut,
 ) -> Result {
     let into = buffer(buf, count, of)?;
-    let Some(from) = comm.from(source, tag)? else { return Ending::from(Status::NO_PROCESS).report(status) };
-    let capacity = into.len();
-    let outcome = sendi_runtime::recv(crate::call("MPI_Recv"), from, into)?;
-    if status.is_none() && !outcome.truncated {
-        Ok(())
-    } else {
-        Ending::of_receive(comm, outcome, capacity).report(status)
+    match comm.from(source, tag)? {
+        Some(from) => receive(from, into, comm, status),
+        None => Ending::from(Status::NO_PROCESS).report(status),
     }
 }
 
-#[inline(always)]
 pub fn irecv(
     buf: Address,
     count: usize,
@@ -97,14 +100,8 @@ pub fn irecv(
     comm: Ref<Comm>,
     request: Out<Handle>,
 ) -> Result {
-    let (from, into) = (comm.from(source, tag)?, buffer(buf, count, of)?);
-    request.give(
-        sendi_runtime::with(
-            #[inline(always)]
-            |pml| Transfer::recv(pml, from, into, comm),
-        )?
-        .0,
-    )
+    let into = buffer(buf, count, of)?;
+    start_recv(comm.from(source, tag)?, || into, comm, request)
 }
 
 pub fn recv_init(

@@ -72,6 +72,7 @@ pub struct Function {
     variadic: bool,
     anytime: bool,
     quiet: bool,
+    shortcut: bool,
     form: Option<Form>,
     implementation: String,
 }

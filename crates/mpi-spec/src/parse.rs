@@ -100,6 +100,7 @@ fn function(head: &[&str], items: &[&str], usual: &Usual) -> Function {
         variadic: items.contains(&"..."),
         anytime: head.contains(&"anytime"),
         quiet: head.contains(&"quiet"),
+        shortcut: head.contains(&"shortcut"),
         form: None,
         implementation: after("=").unwrap_or_else(|| head[0].to_lowercase()),
     }

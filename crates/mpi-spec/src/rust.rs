@@ -54,17 +54,22 @@ impl Function {
             (None, _) if self.quiet => format!("unsupported(\"MPI_{name}\", {:?})", section.title),
             (None, _) => self.guarded(&format!("Err(Error::unsupported({:?}))", section.title)),
         };
-        // Neither name calls the other, so a profiling wrapper that replaces one sees each call once.
-        let exported = |prefix| {
-            format!(
-                "#[unsafe(no_mangle)] unsafe extern \"C\" fn {prefix}_{name}{signature} {{ {name}({names}) }}\n"
-            )
+        let define = |prefix: &str, body: &str| {
+            let attribute = if prefix.ends_with("MPI_") { "unsafe(no_mangle)" } else { "inline(never)" };
+            format!("#[{attribute}] unsafe extern \"C\" fn {prefix}{name}{signature} {{ {body} }}\n")
         };
-        format!(
-            "#[inline(never)] unsafe extern \"C\" fn {name}{signature} {{ {body} }}\n{}{}",
-            exported("MPI"),
-            exported("PMPI")
-        )
+        let shared = if self.shortcut {
+            let work = format!("crate::shortcut::{}({names})", self.implementation);
+            let choice = format!(
+                "match {work} {{ Some(work) => enter(\"MPI_{name}\", comm, work), None => full_{name}({names}) }}"
+            );
+            define("full_", &body) + &define("", &choice)
+        } else {
+            define("", &body)
+        };
+        // Neither name calls the other, so a profiling wrapper that replaces one sees each call once.
+        let forward = format!("{name}({names})");
+        shared + &define("MPI_", &forward) + &define("PMPI_", &forward)
     }
 
     fn call(&self, module: &str) -> String {

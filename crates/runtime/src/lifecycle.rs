@@ -89,10 +89,11 @@ pub fn thread_level() -> Option<ThreadLevel> {
     MEMBERSHIP.get().map(|membership| membership.threads)
 }
 
+/// Whether the launcher's connection has been taken. AcqRel, though only the swap's atomicity matters.
+static ATTEMPTED: AtomicBool = AtomicBool::new(false);
+
 /// Joins the job that started this process, or forms a job of one. Returns once every rank has joined.
 pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error> {
-    static ATTEMPTED: AtomicBool = AtomicBool::new(false);
-    // AcqRel, though only the swap's atomicity matters.
     if ATTEMPTED.swap(true, AcqRel) {
         return Err(Error::AlreadyInitialised);
     }
@@ -243,6 +244,11 @@ pub fn abort(code: i32, message: &str) -> ! {
     let _speaker = SPEAKER.lock();
     if let Some(aborter) = ABORTER.get() {
         aborter.abort(code, message);
+    }
+    if !ATTEMPTED.swap(true, AcqRel)
+        && let Ok(Some(client)) = Client::from_env()
+    {
+        client.aborter().abort(code, message);
     }
     eprintln!("sendi: {message}");
     std::process::exit(code)

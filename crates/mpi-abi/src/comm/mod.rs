@@ -82,26 +82,51 @@ impl Comm {
         self.raw()
     }
 
-    /// The envelope of a send, or `None` for `MPI_PROC_NULL`.
     #[inline(always)]
+    pub fn valid_to(&self, rank: i32, tag: i32) -> Option<Envelope> {
+        self.raw.get()?.to(rank as usize, tag).ok()
+    }
+
+    #[inline(always)]
+    pub fn valid_from(&self, rank: i32, tag: i32) -> Option<Envelope> {
+        self.raw
+            .get()?
+            .from((rank != ANY_SOURCE).then_some(rank as usize), (tag != ANY_TAG).then_some(tag))
+            .ok()
+    }
+
+    /// The envelope of a send, or `None` for `MPI_PROC_NULL`.
     pub fn to(&self, rank: Integer, tag: Integer) -> Result<Option<Envelope>> {
-        let raw = self.raw()?;
-        if (rank.value as usize) < raw.peers().size() && tag.value >= 0 {
-            return Ok(Some(raw.to(rank.value as usize, tag.value as i32)?));
-        }
-        no_envelope(raw, (rank.name, rank.value), (tag.name, tag.value)).map(|()| None)
+        self.explain(self.valid_to(rank.value as i32, tag.value as i32), rank, Some(tag))
     }
 
     /// The envelope of a receive or a probe, or `None` for `MPI_PROC_NULL`.
-    #[inline(always)]
     pub fn from(&self, rank: Integer, tag: Integer) -> Result<Option<Envelope>> {
-        let raw = self.raw()?;
-        let source = (rank.value != ANY_SOURCE.into()).then_some(rank.value as usize);
-        let wanted = (tag.value != ANY_TAG.into()).then_some(tag.value as i32);
-        if source.is_none_or(|source| source < raw.peers().size()) && wanted.is_none_or(|tag| tag >= 0) {
-            return Ok(Some(raw.from(source, wanted)?));
+        let exact_tag = (tag.value != ANY_TAG.into()).then_some(tag);
+        self.explain(self.valid_from(rank.value as i32, tag.value as i32), rank, exact_tag)
+    }
+
+    /// Says why there is no envelope, unless that is because the rank is `MPI_PROC_NULL`.
+    #[inline]
+    fn explain(
+        &self,
+        envelope: Option<Envelope>,
+        rank: Integer,
+        tag: Option<Integer>,
+    ) -> Result<Option<Envelope>> {
+        if envelope.is_none() {
+            let last = self.raw()?.peers().size() - 1;
+            if let Some(Integer { name, value, .. }) = tag {
+                ensure!(value >= 0, ERR_TAG, "{name} is {value}, but tags go from 0 to {}", i32::MAX);
+            }
+            let Integer { name, value, .. } = rank;
+            ensure!(
+                value == PROC_NULL.into(),
+                ERR_RANK,
+                "{name} is {value}, but the ranks of comm go from 0 to {last}"
+            );
         }
-        no_envelope(raw, (rank.name, rank.value), (tag.name, wanted.unwrap_or(0).into())).map(|()| None)
+        Ok(envelope)
     }
 
     /// The rank that sent a message.
@@ -115,20 +140,6 @@ impl Comm {
             hints.get(key).inspect(|value| self.hints.set(key.as_bytes(), value));
         }
     }
-}
-
-/// Succeeds only for `MPI_PROC_NULL` with a good tag.
-#[cold]
-fn no_envelope(raw: &raw::Comm, (rank_name, rank): (&str, i64), (tag_name, tag): (&str, i64)) -> Result {
-    let size = raw.peers().size();
-    ensure!(tag >= 0, ERR_TAG, "{tag_name} is {tag}, but tags go from 0 to {}", i32::MAX);
-    ensure!(
-        rank == PROC_NULL.into(),
-        ERR_RANK,
-        "{rank_name} is {rank}, but the ranks of comm go from 0 to {}",
-        size - 1
-    );
-    Ok(())
 }
 
 impl Ref<Comm> {

@@ -54,7 +54,7 @@ macro_rules! basics {
 }
 
 /// Each row gives a nature, a native size and the size in `external32`. Pairs follow their members.
-static BASICS: &[Basic] = {
+const BASICS: &[Basic] = {
     use Format::*;
     use Nature::*;
     basics! {
@@ -97,6 +97,25 @@ static BASICS: &[Basic] = {
         Pair(DOUBLE_PRECISION, DOUBLE_PRECISION), 16, 16 => _2DOUBLE_PRECISION;
     }
 };
+
+/// The size of a named type that is not a pair.
+#[inline(always)]
+pub fn scalar_size(handle: Handle) -> Option<usize> {
+    static SIZES: [u8; 256] = {
+        let (mut sizes, mut rest) = ([0; 256], BASICS);
+        while let [basic, others @ ..] = rest {
+            if !matches!(basic.nature, Nature::Pair(..)) {
+                sizes[(basic.handle.0 - DATATYPE_NULL.0) as usize] = basic.size as u8;
+            }
+            rest = others;
+        }
+        sizes
+    };
+    SIZES
+        .get(handle.0.wrapping_sub(DATATYPE_NULL.0) as usize)
+        .map(|&size| size.into())
+        .filter(|&size| size > 0)
+}
 
 pub fn predefine() -> Result {
     for basic in BASICS {

@@ -51,6 +51,16 @@ impl Ending {
         }
     }
 
+    /// The result of a blocking receive.
+    #[inline(always)]
+    pub fn deliver(comm: Ref<Comm>, outcome: Outcome, capacity: usize, status: StatusOut) -> Result {
+        if status.is_none() && !outcome.truncated {
+            Ok(())
+        } else {
+            Self::of_receive(comm, outcome, capacity).report(status)
+        }
+    }
+
     /// The result of a call that completes just this request.
     #[inline(always)]
     pub fn report(self, status: StatusOut) -> Result {
