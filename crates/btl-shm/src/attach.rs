@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::hint::black_box;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
 use memmap2::MmapRaw;
@@ -53,7 +54,8 @@ pub struct PeerMemory {
     probe: usize,
     /// Whether the kernel allows each direction, once tried.
     attaches: [Option<bool>; 2],
-    arenas: FxHashMap<i32, MmapRaw>,
+    /// Never unmapped: a collective on another thread may be working in one when this is dropped.
+    arenas: FxHashMap<i32, ManuallyDrop<MmapRaw>>,
 }
 
 impl PeerMemory {
@@ -77,13 +79,14 @@ impl PeerMemory {
         matches!(there, Whereabouts::Heap(_)) || *self.attaches[direction as usize].get_or_insert_with(tries)
     }
 
-    /// `len` bytes of the peer's shared heap, which stay mapped for as long as this lives.
+    /// `len` bytes of the peer's shared heap, which stay mapped.
     pub fn mapped(&mut self, place: heap::Place, len: usize) -> io::Result<Region> {
         let arena = match self.arenas.entry(place.file) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(MmapRaw::map_raw(&segment::open_peers(self.pid, place.file as u64)?)?)
-            }
+            Entry::Vacant(new) => new.insert(ManuallyDrop::new(MmapRaw::map_raw(&segment::open_peers(
+                self.pid,
+                place.file as u64,
+            )?)?)),
         };
         if place.offset.checked_add(len).is_none_or(|end| end > arena.len()) {
             return Err(io::ErrorKind::InvalidInput.into());

@@ -49,7 +49,7 @@ pub trait Btl: Send {
         Err(Refused::Unsupported)
     }
 
-    /// Maps `len` bytes of the peer's shared heap, to read and write for as long as the transport lives.
+    /// Maps `len` bytes of the peer's shared heap, to read and write for as long as the process lives.
     /// What a rank did to them before it sent a fragment happens before what its receiver does afterwards.
     fn map(&mut self, _of: Endpoint, _place: heap::Place, _len: usize) -> Option<Region> {
         None

@@ -157,3 +157,14 @@ fn misuse_is_an_error(world: &Communicator) -> Result<()> {
     assert_eq!(world.allreduce_value(1, Sum)?, 2);
     Ok(())
 }
+
+#[sendi::test(ranks = 2, fails_with = "panicked in a reduction")]
+fn a_panic_in_an_operation_ends_the_job(world: &Communicator) {
+    let sum = std::panic::AssertUnwindSafe(|| world.allreduce_value(1, &Custom::new(|_: u8, _| panic!())));
+    _ = std::panic::catch_unwind(sum);
+}
+
+#[sendi::test(ranks = 3, env = [("SENDI_BTL", "self,tcp")])]
+fn large_data_needs_no_shared_memory(world: &Communicator) -> Result<()> {
+    trials(world.raw(), Seat { rank: world.rank(), first_group: 3, ranks: 3 }, 0..40, 40_000)
+}

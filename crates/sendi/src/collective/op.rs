@@ -104,7 +104,7 @@ impl<T: Pod> Custom<T> {
     }
 
     fn with(commutative: bool, combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
-        // Unwinding would free buffers that peers are still reading and writing.
+        // The other ranks would wait for ever for a rank that had unwound out of the collective.
         let guarded = move |left, right| {
             catch_unwind(AssertUnwindSafe(|| combine(left, right)))
                 .unwrap_or_else(|_| crate::abort(PANIC_STATUS, "panicked in a reduction's operation"))

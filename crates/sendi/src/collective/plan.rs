@@ -33,14 +33,15 @@ impl Communicator {
         }
         let (mut start, element) = (whole.cast::<u8>(), element_size::<T>());
         let Some(counts) = counts else {
-            if !whole.len().is_multiple_of(self.size()) {
+            let ranks = self.raw().peers().size();
+            if !whole.len().is_multiple_of(ranks) {
                 return Err(Error::Argument(format!(
                     "{} elements cannot be split evenly among {} ranks: use the `v` form, which takes counts",
                     whole.len(),
-                    self.size()
+                    ranks
                 )));
             }
-            let len = whole.len() / self.size() * element;
+            let len = whole.len() / ranks * element;
             // SAFETY: the parts make up `whole`.
             return Ok(unsafe { Parts::even(Data::bytes(start, len), len as isize) });
         };

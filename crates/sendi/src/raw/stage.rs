@@ -59,6 +59,6 @@ impl Pool {
 pub fn visit(peer: u32, [file, offset]: Ticket) -> Option<Data> {
     let place = Place { file: file.checked_sub(1)?.try_into().ok()?, offset: offset.try_into().ok()? };
     let region = sendi_runtime::with(|pml| pml.map(peer, place, STAGE_BYTES)).ok()??;
-    // SAFETY: a mapping lasts as long as its transport, and the ranks take turns with its bytes.
+    // SAFETY: a mapping lasts as long as the process, and the ranks take turns with its bytes.
     Some(unsafe { Data::bytes(region.start(), region.len()) })
 }
