@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use sendi_btl::{Body, Error, Flow, Rank, Sink};
 
 use crate::attach::PeerMemory;
-use crate::duplex::Duplex;
+use crate::duplex::{Duplex, Next, Placed};
 use crate::segment::{self, Front, Geometry, Pair};
 use crate::transfer::Fetches;
 
@@ -45,7 +45,7 @@ pub struct Home {
 
 pub struct Channel {
     pub peer: Rank,
-    duplex: Duplex,
+    pub duplex: Duplex,
     pub pair: Pair,
     peer_front: Front,
     /// Whether a record has come since the flag was last cleared.
@@ -86,7 +86,7 @@ impl Channel {
         let (pair, lines) = Pair::map(lower, home.geometry, home.number.max(number), side).map_err(failed)?;
         Ok(Self {
             peer,
-            duplex: Duplex::new(lines, home.geometry.ring_lines, side),
+            duplex: Duplex::new(lines, home.geometry.ring, side),
             pair,
             peer_front,
             heard: false,
@@ -103,15 +103,13 @@ impl Channel {
 
     /// Publishes a fragment, unless there is no room. The peer may then [need telling](Self::needs_telling).
     #[inline(always)]
-    pub fn push(&mut self, head: u64, body: Body) -> bool {
+    pub fn push(&mut self, head: u64, body: Body) -> Option<Placed> {
         self.duplex.push(&self.pair.outgoing().freed, head, body)
     }
 
     /// Asks the peer to help with one of our jobs, if the ring has room for the request.
     pub fn ask_for_help(&mut self, job: usize) {
-        if self.duplex.writer.push(&self.pair.outgoing().freed, true, job as u64, Body::Bytes(&[]))
-            && self.needs_telling()
-        {
+        if self.duplex.push_flagged(&self.pair.outgoing().freed, job as u64) && self.needs_telling() {
             self.tell();
         }
     }
@@ -176,22 +174,21 @@ impl Channel {
 
     #[inline(always)]
     pub fn has_mail(&self) -> bool {
-        self.duplex.has_mail()
+        self.duplex.peek().is_some()
     }
 
-    /// Hands over the records that have come, in order.
+    /// Hands over `next` and the records that have come after it, in order.
     #[inline(always)]
-    pub fn deliver(&mut self, sink: &mut dyn Sink) -> Flow {
+    pub fn deliver(&mut self, mut next: Next, sink: &mut dyn Sink) -> Flow {
         self.heard = true;
         for _ in 0..BATCH {
-            let flow = self.duplex.pop(|asks_for_help, head, body| {
+            let flow = self.duplex.pop(next, |asks_for_help, head, body| {
                 if asks_for_help {
                     self.helping.push_back(head as usize);
                     return Flow::Continue;
                 }
                 sink.fragment(self.peer, head, body)
             });
-            let Some(flow) = flow else { break };
             // It may be asleep for want of room.
             if self.duplex.reader.free(&self.pair.incoming().freed) {
                 self.wake_peer();
@@ -199,6 +196,9 @@ impl Channel {
             if flow == Flow::Enough {
                 return flow;
             }
+            let Some(after) = self.duplex.peek() else { break };
+            next = after;
+            self.duplex.reader.read_ahead();
         }
         Flow::Continue
     }

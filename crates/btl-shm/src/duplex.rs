@@ -4,14 +4,29 @@ use sendi_btl::Body;
 
 use crate::atomic::AtomicU64;
 use crate::lines::Lines;
-use crate::mailbox::Mailbox;
-use crate::ring::{Reader, Writer};
+use crate::mailbox::{Letter, Mailbox};
+use crate::record::Stamp;
+use crate::ring::{Capacity, Reader, Writer};
 
 /// The lines of a pair, as one of its ranks sees them.
 pub struct PairLines {
     pub mailbox: Lines,
     pub incoming: Lines,
     pub outgoing: Lines,
+}
+
+/// The record that is next in a stream.
+#[derive(Clone, Copy)]
+pub enum Next {
+    InRing(Stamp),
+    InMailbox(Letter),
+}
+
+/// Where a record was put.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placed {
+    Ring,
+    Mailbox,
 }
 
 pub struct Duplex {
@@ -22,7 +37,7 @@ pub struct Duplex {
 
 impl Duplex {
     /// `side` says whether this is the higher rank.
-    pub fn new(lines: PairLines, capacity: usize, side: bool) -> Self {
+    pub fn new(lines: PairLines, capacity: Capacity, side: bool) -> Self {
         Self {
             mailbox: Mailbox::new(lines.mailbox, side),
             writer: Writer::new(lines.outgoing, capacity),
@@ -32,27 +47,34 @@ impl Duplex {
 
     /// Publishes a record, unless there is no room.
     #[inline(always)]
-    pub fn push(&mut self, freed: &AtomicU64, head: u64, body: Body) -> bool {
+    pub fn push(&mut self, freed: &AtomicU64, head: u64, body: Body) -> Option<Placed> {
         if self.mailbox.takes(body.len()) {
             self.mailbox.post(self.writer.tail(), head, body);
-            return true;
+            return Some(Placed::Mailbox);
         }
-        self.writer.push(freed, false, head, body)
+        self.writer.push(freed, self.mailbox.posted, false, head, body).then_some(Placed::Ring)
     }
 
-    #[inline(always)]
-    pub fn has_mail(&self) -> bool {
-        self.reader.peek().is_some() || self.mailbox.peek(self.reader.head()).is_some()
+    /// Publishes a record that has its flag set and no body, unless there is no room.
+    pub fn push_flagged(&mut self, freed: &AtomicU64, head: u64) -> bool {
+        self.writer.push(freed, self.mailbox.posted, true, head, Body::Bytes(&[]))
     }
 
-    /// Lends the flag, header word and body of the next record, if there is one.
+    /// The next record, if it has come. The mailbox is left alone while the ring has it.
     #[inline(always)]
-    pub fn pop<T>(&mut self, look: impl FnOnce(bool, u64, &[u8]) -> T) -> Option<T> {
-        // The ring is looked at first: a letter that was sent before a visible record is then visible too.
-        let record = self.reader.peek();
-        if let Some(letter) = self.mailbox.peek(self.reader.head()) {
-            return Some(self.mailbox.take(letter, |head, body| look(false, head, body)));
+    pub fn peek(&self) -> Option<Next> {
+        match self.reader.peek() {
+            Some(record) if record.follows(self.mailbox.taken) => Some(Next::InRing(record)),
+            _ => self.mailbox.peek(self.reader.head()).map(Next::InMailbox),
         }
-        record.map(|record| self.reader.pop(record, |head, body| look(record.flag(), head, body)))
+    }
+
+    /// Lends the flag, header word and body of the record that [`peek`](Self::peek) found.
+    #[inline(always)]
+    pub fn pop<T>(&mut self, next: Next, look: impl FnOnce(bool, u64, &[u8]) -> T) -> T {
+        match next {
+            Next::InRing(record) => self.reader.pop(record, |head, body| look(record.flag(), head, body)),
+            Next::InMailbox(letter) => self.mailbox.take(letter, |head, body| look(false, head, body)),
+        }
     }
 }

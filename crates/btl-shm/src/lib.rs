@@ -1,7 +1,7 @@
 //! The shared-memory transport, between ranks on one host.
 //!
-//! Each pair of ranks that talk shares a `channel`: a `ring` for each direction, and a `mailbox` line for
-//! small messages that alternate. A rank polls only the channels in recent use; for the others, senders ring
+//! Each pair of ranks that talk shares a `channel`: a `ring` for each direction, and a `mailbox` for
+//! messages that alternate. A rank polls only the channels in recent use; for the others, senders ring
 //! its `doorbell`, which also wakes it. Large messages move in one copy by `transfer`.
 #![cfg_attr(loom, allow(dead_code))]
 
@@ -18,6 +18,9 @@ mod lines;
 mod mailbox;
 #[cfg(all(loom, test))]
 mod model;
+mod record;
+#[cfg(not(loom))]
+mod rhythm;
 mod ring;
 #[cfg(not(loom))]
 #[allow(unsafe_code)]

@@ -1,4 +1,4 @@
-//! Cache lines of shared memory, each of which can start a record: a stamp, a header word and a body.
+//! Cache lines of shared memory.
 
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
@@ -31,27 +31,52 @@ impl Lines {
     #[inline(always)]
     pub fn stamp(&self, line: usize) -> &AtomicU64 {
         assert!(line < self.count);
-        // SAFETY: in bounds and aligned. A word is part of a body only while neither side uses it as a stamp.
+        // SAFETY: in bounds and aligned. A stamp is never lent as bytes.
         unsafe { self.start.add(line * LINE).cast().as_ref() }
     }
 
-    /// Lends the `len` bytes after the stamp of `line`, which may run on over the following lines.
+    /// Asks for `line` to be brought into this core's cache.
     #[inline(always)]
-    pub fn write(&mut self, line: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
-        // SAFETY: in bounds, and the reader keeps away until the stamp says otherwise.
-        fill(unsafe { self.after_stamp(line, len).as_mut() })
+    pub fn prefetch(&self, line: usize) {
+        let address = self.start.as_ptr().wrapping_add(line * LINE);
+        // SAFETY: a hint, which reads and writes nothing.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+    }
+
+    /// Asks for `line` to be moved into this core's cache, ready to be written.
+    #[inline(always)]
+    pub fn prefetch_to_write(&self, line: usize) {
+        let address = self.start.as_ptr().wrapping_add(line * LINE);
+        // SAFETY: a hint, which reads and writes nothing. Processors that lack it treat it as no operation.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+    }
+
+    /// Lends `len` bytes from `offset` on.
+    #[inline(always)]
+    pub fn write(&mut self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        // SAFETY: in bounds, and the reader keeps away until a stamp says otherwise.
+        fill(unsafe { self.bytes(offset, len).as_mut() })
     }
 
     /// Lends what [`write`](Self::write) filled.
     #[inline(always)]
-    pub fn read<T>(&self, line: usize, len: usize, look: impl FnOnce(&[u8]) -> T) -> T {
+    pub fn read<T>(&self, offset: usize, len: usize, look: impl FnOnce(&[u8]) -> T) -> T {
         // SAFETY: in bounds, and the writer keeps away until it is told that the record has been read.
-        look(unsafe { self.after_stamp(line, len).as_ref() })
+        look(unsafe { self.bytes(offset, len).as_ref() })
     }
 
     #[inline(always)]
-    fn after_stamp(&self, line: usize, len: usize) -> NonNull<[u8]> {
-        let offset = line * LINE + STAMP;
+    fn bytes(&self, offset: usize, len: usize) -> NonNull<[u8]> {
         assert!(offset + len <= self.count * LINE);
         // SAFETY: in bounds.
         NonNull::slice_from_raw_parts(unsafe { self.start.add(offset) }, len)

@@ -1,189 +1,179 @@
-//! A ring of records from one rank to another.
-//!
-//! A record starts a line, and its stamp says both that it is there and how long it is, so a small message
-//! costs one line and no shared index. A record that passes the ring's end runs on into spare lines.
+//! A ring of records from one rank to another, with a second ring behind it for their long bodies.
 
 use sendi_btl::Body;
 
 use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::lines::{LINE, Lines, STAMP};
+use crate::lines::Lines;
+use crate::record::{self, Place, Position, Stamp};
 
-const HEAD: usize = size_of::<u64>();
-/// The largest body that shares one line with its stamp and header word.
-pub const ONE_LINE_BODY: usize = LINE - STAMP - HEAD;
-/// A larger body starts a line of its own: it copies faster, and leaves alone the line that is being polled.
-const LARGEST_UNALIGNED: usize = if cfg!(loom) { 2 * LINE } else { 496 };
+/// How far past the tail a writer takes over lines: clear of those that the reader polls.
+const WRITE_AHEAD: u32 = 4;
+const READ_AHEAD: u32 = 4;
 
-/// Counts lines since the ring was made. The first is 1, so that a zeroed ring holds no record.
-pub type Position = u64;
-const FIRST: Position = 1;
-
-/// A record's position, modulo 2^44, above its flag and its body's length.
+/// The sizes of the two rings, in lines. Both are powers of two.
 #[derive(Debug, Clone, Copy)]
-pub struct Stamp(pub u64);
+pub struct Capacity {
+    pub records: u32,
+    /// At least twice the longest body.
+    pub bodies: u32,
+}
 
-impl Stamp {
-    const FLAG: u64 = 1 << 19;
-    const POSITION_SHIFT: u32 = 20;
-
-    #[inline(always)]
-    pub fn new(position: Position, flag: bool, len: usize) -> Self {
-        Self(position << Self::POSITION_SHIFT | if flag { Self::FLAG } else { 0 } | len as u64)
-    }
-
-    #[inline(always)]
-    pub fn is_at(self, position: Position) -> bool {
-        (self.0 ^ position << Self::POSITION_SHIFT) >> Self::POSITION_SHIFT == 0
-    }
-
-    #[inline(always)]
-    pub fn flag(self) -> bool {
-        self.0 & Self::FLAG != 0
-    }
-
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        (self.0 % Self::FLAG) as usize
+impl Capacity {
+    /// A body that passes the end of its ring runs on into spare lines, so that it stays in one piece.
+    pub fn lines(self, longest_body: usize) -> usize {
+        (self.records + self.bodies) as usize + record::body_lines(longest_body)
     }
 }
 
-/// Where a body of `len` bytes starts, counted from the end of the stamp.
-#[inline(always)]
-const fn body_offset(len: usize) -> usize {
-    if len > LARGEST_UNALIGNED { LINE - STAMP } else { HEAD }
+/// How far one side has come in both rings.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+struct Cursor {
+    records: u64,
+    /// Wraps around.
+    body_lines: u32,
 }
 
-/// The lines that a record with a body of `len` bytes takes.
-#[inline(always)]
-pub const fn lines_for(len: usize) -> usize {
-    (STAMP + body_offset(len) + len).div_ceil(LINE)
-}
+impl Cursor {
+    #[inline(always)]
+    fn position(self) -> Position {
+        self.records + 1
+    }
 
-/// Writes all of a record but its stamp.
-#[inline(always)]
-pub fn write_record(lines: &mut Lines, line: usize, head: u64, body: Body) {
-    let (offset, len) = (body_offset(body.len()), body.len());
-    lines.write(
-        line,
-        offset + len,
-        #[inline(always)]
-        |room| {
-            body.write_to(&mut room[offset..]);
-            room[..HEAD].copy_from_slice(&head.to_ne_bytes());
-        },
-    );
-}
+    #[inline(always)]
+    fn place(self, capacity: Capacity) -> Place {
+        let line = self.records as u32 & (capacity.records - 1);
+        Place {
+            line: line as usize,
+            body_line: (capacity.records + (self.body_lines & (capacity.bodies - 1))) as usize,
+        }
+    }
 
-/// Lends a record's header word and body.
-#[inline(always)]
-pub fn read_record<T>(lines: &Lines, line: usize, len: usize, look: impl FnOnce(u64, &[u8]) -> T) -> T {
-    let offset = body_offset(len);
-    lines.read(line, offset + len, |bytes| {
-        look(bytemuck::pod_read_unaligned(&bytes[..HEAD]), &bytes[offset..])
-    })
+    #[inline(always)]
+    fn after(self, len: usize) -> Self {
+        Self {
+            records: self.records + 1,
+            body_lines: self.body_lines.wrapping_add(record::body_lines(len) as u32),
+        }
+    }
+
+    /// The low halves of both counts, which is how the reader tells the writer.
+    #[inline(always)]
+    fn packed(self) -> u64 {
+        self.records << 32 | u64::from(self.body_lines)
+    }
+
+    /// The records and the body lines between a [packed](Self::packed) cursor and this.
+    #[inline(always)]
+    fn since(self, earlier: u64) -> (u32, u32) {
+        (
+            (self.records as u32).wrapping_sub((earlier >> 32) as u32),
+            self.body_lines.wrapping_sub(earlier as u32),
+        )
+    }
 }
 
 pub struct Writer {
     lines: Lines,
-    /// The lines in a lap: a power of two, and at least four times the longest record.
-    capacity: u64,
-    tail: Position,
-    /// The reader's position when it was last looked at.
-    freed: Position,
+    capacity: Capacity,
+    tail: Cursor,
+    /// The reader's packed cursor when it was last looked at.
+    freed: u64,
 }
 
 impl Writer {
-    pub fn new(lines: Lines, capacity: usize) -> Self {
-        Self { lines, capacity: capacity as u64, tail: FIRST, freed: FIRST }
+    pub fn new(lines: Lines, capacity: Capacity) -> Self {
+        Self { lines, capacity, tail: Cursor::default(), freed: 0 }
     }
 
     /// The position of the next record.
     #[inline(always)]
     pub fn tail(&self) -> Position {
-        self.tail
+        self.tail.position()
     }
 
     /// Whether the reader has freed lines since the last refusal.
     pub fn has_new_room(&self, freed: &AtomicU64) -> bool {
         // Relaxed: `push` loads it again before it writes.
-        freed.load(Relaxed) > self.freed
+        freed.load(Relaxed) != self.freed
+    }
+
+    #[inline(always)]
+    fn has_room_up_to(&self, end: Cursor) -> bool {
+        let (records, body_lines) = end.since(self.freed);
+        records <= self.capacity.records && body_lines <= self.capacity.bodies
     }
 
     /// Appends a record, unless the ring is full.
     #[inline(always)]
-    pub fn push(&mut self, freed: &AtomicU64, flag: bool, head: u64, body: Body) -> bool {
-        let len = body.len();
-        let end = self.tail + lines_for(len) as u64;
-        // The line at `end` must be ours too.
-        if end - self.freed >= self.capacity {
-            // PAIR(ring-freed): the reader has finished with the lines before this position.
-            self.freed = freed.load(Acquire).max(FIRST);
-            if end - self.freed >= self.capacity {
+    pub fn push(&mut self, freed: &AtomicU64, letters: u8, flag: bool, head: u64, body: Body) -> bool {
+        let end = self.tail.after(body.len());
+        if !self.has_room_up_to(end) {
+            // PAIR(ring-freed): the reader has finished with the lines before its cursor.
+            self.freed = freed.load(Acquire);
+            if !self.has_room_up_to(end) {
                 return false;
             }
         }
-        let (line, next) = ((self.tail & (self.capacity - 1)) as usize, (end & (self.capacity - 1)) as usize);
-        // A body from an earlier lap may happen to hold the very stamp that the reader will look for next.
-        // Relaxed: only we write these lines, and the release below covers the store.
-        if Stamp(self.lines.stamp(next).load(Relaxed)).is_at(end) {
-            self.lines.stamp(next).store(Stamp::new(end - 1, false, 0).0, Relaxed);
-        }
-        write_record(&mut self.lines, line, head, body);
-        // PAIR(record-written): the bytes above precede this stamp.
-        self.lines.stamp(line).store(Stamp::new(self.tail, flag, len).0, Release);
+        let (place, stamp) =
+            (self.tail.place(self.capacity), Stamp::new(self.tail(), letters, flag, body.len()));
         self.tail = end;
+        place.write(&mut self.lines, stamp, head, body);
+        // Stores leave a core in order, so one that must first fetch its line holds up all that follow.
+        self.lines
+            .prefetch_to_write(((place.line as u32 + WRITE_AHEAD) & (self.capacity.records - 1)) as usize);
         true
     }
 }
 
 pub struct Reader {
     lines: Lines,
-    capacity: u64,
-    head: Position,
-    /// The position at which the writer is next told.
-    free_at: Position,
+    capacity: Capacity,
+    head: Cursor,
+    /// The packed cursor that the writer was last told.
+    freed: u64,
 }
 
 impl Reader {
-    pub fn new(lines: Lines, capacity: usize) -> Self {
-        Self { lines, capacity: capacity as u64, head: FIRST, free_at: FIRST + capacity as u64 / 4 }
+    pub fn new(lines: Lines, capacity: Capacity) -> Self {
+        Self { lines, capacity, head: Cursor::default(), freed: 0 }
     }
 
     /// The position of the next record.
     #[inline(always)]
     pub fn head(&self) -> Position {
-        self.head
-    }
-
-    #[inline(always)]
-    fn line(&self) -> usize {
-        (self.head & (self.capacity - 1)) as usize
+        self.head.position()
     }
 
     /// The stamp of the next record, if it is there.
     #[inline(always)]
     pub fn peek(&self) -> Option<Stamp> {
-        // PAIR(record-written): having seen the stamp, we also see the record and all that was sent before.
-        Some(Stamp(self.lines.stamp(self.line()).load(Acquire))).filter(|stamp| stamp.is_at(self.head))
+        Some(self.head.place(self.capacity).stamp(&self.lines)).filter(|stamp| stamp.is_at(self.head()))
+    }
+
+    /// For a reader that finds record after record, and so would wait for each line in turn.
+    #[inline(always)]
+    pub fn read_ahead(&self) {
+        self.lines.prefetch(((self.head.records as u32 + READ_AHEAD) & (self.capacity.records - 1)) as usize);
     }
 
     /// Lends the record that [`peek`](Self::peek) found, and moves past it.
     #[inline(always)]
     pub fn pop<T>(&mut self, stamp: Stamp, look: impl FnOnce(u64, &[u8]) -> T) -> T {
-        let result = read_record(&self.lines, self.line(), stamp.len(), look);
-        self.head += lines_for(stamp.len()) as u64;
-        result
+        let place = self.head.place(self.capacity);
+        self.head = self.head.after(stamp.len());
+        place.read(&self.lines, stamp, look)
     }
 
-    /// Gives lines back a quarter of the ring at a time, and returns whether it did.
+    /// Gives lines back a quarter of a ring at a time, and returns whether it did.
     #[inline(always)]
     pub fn free(&mut self, freed: &AtomicU64) -> bool {
-        let due = self.head >= self.free_at;
+        let (records, body_lines) = self.head.since(self.freed);
+        let due = records > self.capacity.records / 4 || body_lines > self.capacity.bodies / 4;
         if due {
+            self.freed = self.head.packed();
             // PAIR(ring-freed)
-            freed.store(self.head, Release);
-            self.free_at = self.head + self.capacity / 4;
+            freed.store(self.freed, Release);
         }
         due
     }

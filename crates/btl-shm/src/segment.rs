@@ -18,7 +18,8 @@ use sendi_btl::heap;
 use crate::doorbell::Doorbell;
 use crate::duplex::PairLines;
 use crate::lines::{LINE, Lines};
-use crate::ring;
+use crate::mailbox::BOX_LINES;
+use crate::ring::Capacity;
 use crate::transfer::{JOBS, Job};
 
 /// A multiple of every page size.
@@ -27,21 +28,26 @@ const AREA_ALIGNMENT: usize = 64 << 10;
 const RINGS_PER_RANK: usize = 8 << 20;
 const LARGEST_RING: usize = 256 << 10;
 const SMALLEST_RING: usize = 16 << 10;
-/// Small enough that the two copies of a message overlap, in the cache.
-const LARGEST_FRAGMENT: usize = 8 << 10;
+/// Large enough to spread the cost of handing one over, and small enough to stay in the cache.
+const LARGEST_FRAGMENT: usize = 32 << 10;
 
 /// Sizes that all ranks on a host derive from their number.
 #[derive(Debug, Clone, Copy)]
 pub struct Geometry {
     pub ranks: usize,
-    pub ring_lines: usize,
+    pub ring: Capacity,
     pub fragment_limit: usize,
 }
 
 impl Geometry {
     pub fn new(ranks: usize) -> Self {
         let ring = (RINGS_PER_RANK / ranks.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
-        Self { ranks, ring_lines: ring / LINE, fragment_limit: LARGEST_FRAGMENT.min(ring / 8) }
+        let bodies = (ring / LINE) as u32;
+        Self {
+            ranks,
+            ring: Capacity { records: bodies / 4, bodies },
+            fragment_limit: LARGEST_FRAGMENT.min(ring / 4),
+        }
     }
 
     fn front(self) -> Range<usize> {
@@ -49,7 +55,7 @@ impl Geometry {
     }
 
     fn ring_with_spare_lines(self) -> usize {
-        self.ring_lines + ring::lines_for(self.fragment_limit).next_multiple_of(2)
+        self.ring.lines(self.fragment_limit)
     }
 
     /// The area shared with the local rank numbered `higher`.
@@ -125,7 +131,7 @@ pub struct Direction {
 
 #[repr(C)]
 struct PairState {
-    mailbox: CachePadded<[AtomicU64; LINE / 8]>,
+    mailbox: CachePadded<[u8; 2 * BOX_LINES * LINE]>,
     /// By the receiver's side.
     directions: [Direction; 2],
 }
@@ -149,7 +155,7 @@ impl Pair {
             |receiver: bool| lines(size_of::<PairState>() + usize::from(receiver) * count * LINE, count);
         Ok((
             Self { map, side },
-            PairLines { mailbox: lines(0, 1), incoming: ring(side), outgoing: ring(!side) },
+            PairLines { mailbox: lines(0, 2 * BOX_LINES), incoming: ring(side), outgoing: ring(!side) },
         ))
     }
 

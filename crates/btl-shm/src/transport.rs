@@ -19,6 +19,9 @@ use sendi_btl::{
 
 use crate::attach::{self, Direction, Whereabouts};
 use crate::channel::{Address, Channel, Home, peer_error};
+use crate::duplex::{Next, Placed};
+use crate::mailbox::LARGEST_LETTER;
+use crate::rhythm::Rhythm;
 use crate::segment::{Front, Geometry};
 use crate::transfer::Exposed;
 
@@ -65,6 +68,9 @@ struct Shm {
     /// Where in `polled` the next poll starts, so that a busy peer does not starve the others.
     turn: usize,
     polls_to_review: u32,
+    rhythm: Rhythm,
+    /// A longer message is better cut up, so that its two copies overlap.
+    sendi_limit: usize,
     /// The channels with transfers or a fault.
     errands: Vec<usize>,
     /// The channels whose ring has been full.
@@ -111,6 +117,8 @@ impl Shm {
             polled: Vec::new(),
             turn: 0,
             polls_to_review: REVIEW_INTERVAL,
+            rhythm: Rhythm::new(),
+            sendi_limit: geometry.fragment_limit.min(LARGEST_LETTER),
             errands: Vec::new(),
             refused: Vec::new(),
             swept: 0,
@@ -135,6 +143,24 @@ impl Shm {
         self.channel_of.insert(peer, self.channels.len() - 1);
         tracing::debug!(peer, "opened a shared-memory channel");
         Ok(self.channels.len() - 1)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, to: Endpoint, head: u64, body: Body<'_>, limit: usize) -> Result<(), Refused> {
+        let number = to.0 as usize;
+        if body.len() > limit {
+            return Err(Refused::TooLarge);
+        }
+        let channel = &mut self.channels[number];
+        match channel.push(head, body) {
+            None => return Err(self.refuse(number)),
+            Some(Placed::Mailbox) => self.rhythm.letter_posted(number),
+            Some(Placed::Ring) => {}
+        }
+        if channel.needs_telling() {
+            self.tell(number);
+        }
+        Ok(())
     }
 
     fn add_errand(&mut self, channel: usize) {
@@ -215,10 +241,10 @@ impl Shm {
         }
     }
 
-    #[inline(never)]
-    fn deliver(&mut self, number: usize, sink: &mut dyn Sink) -> Flow {
+    #[inline(always)]
+    fn deliver(&mut self, number: usize, next: Next, sink: &mut dyn Sink) -> Flow {
         let channel = &mut self.channels[number];
-        let flow = channel.deliver(sink);
+        let flow = channel.deliver(next, sink);
         if !channel.helping.is_empty() || channel.fault.is_some() {
             self.add_errand(number);
         }
@@ -265,7 +291,7 @@ impl Btl for Shm {
             id: 0,
             rail: String::new(),
             bandwidth: 20_000,
-            sendi_limit: Some(fragment_limit),
+            sendi_limit: Some(self.sendi_limit),
             fragment_limit,
             eager_limit: EAGER_LIMIT,
             get: true,
@@ -274,23 +300,12 @@ impl Btl for Shm {
     }
 
     fn sendi(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
-        let number = to.0 as usize;
-        if body.len() > self.home.geometry.fragment_limit {
-            return Err(Refused::TooLarge);
-        }
-        let channel = &mut self.channels[number];
-        if !channel.push(head, body) {
-            return Err(self.refuse(number));
-        }
-        if channel.needs_telling() {
-            self.tell(number);
-        }
-        Ok(())
+        self.push(to, head, body, self.sendi_limit)
     }
 
     /// The ring is the queue.
     fn send(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
-        self.sendi(to, head, body)
+        self.push(to, head, body, self.home.geometry.fragment_limit)
     }
 
     fn expose(&mut self, _: Endpoint, region: Region, _: Access) -> Option<Key> {
@@ -337,15 +352,19 @@ impl Btl for Shm {
             self.review();
         }
         let mut moved = !self.errands.is_empty() && self.run_errands(sink);
+        if let Some((channel, steps)) = self.rhythm.take_pause() {
+            let ring = &self.channels[channel].duplex.reader;
+            let _ = (0..steps).find_map(|_| ring.peek());
+        }
         let mut place = self.turn;
         for _ in 0..self.polled.len() {
             let channel = self.polled[place];
             place = if place + 1 == self.polled.len() { 0 } else { place + 1 };
-            if self.channels[channel].has_mail() {
+            if let Some(next) = self.channels[channel].duplex.peek() {
                 moved = true;
-                if self.deliver(channel, sink) == Flow::Enough {
+                if self.deliver(channel, next, sink) == Flow::Enough {
                     self.turn = place;
-                    break;
+                    return true;
                 }
             }
         }

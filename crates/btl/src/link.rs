@@ -1,7 +1,7 @@
 //! What a transport says about one rail to one peer.
 
 /// A transport's own name for one rail to one peer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Endpoint(pub u32);
 
 /// How far a transport's bytes travel, nearest first. A peer uses only the nearest class that reaches it.

@@ -28,14 +28,10 @@ enum Destination {
 impl Sink for State {
     fn fragment(&mut self, from: Rank, head: u64, body: &[u8]) -> Flow {
         let head = Head(head);
-        self.fragments_received += 1;
-        match self.peers.known(from) {
-            Some(peer) if head.is_short(peer.next_in) && peer.early.is_empty() => {
-                peer.next_in.advance();
-                self.whole_message(head.envelope(from), body, None)
-            }
-            _ => self.any_fragment(from, head, body),
+        if self.is_next_short(from, head) {
+            return self.whole_message(head.envelope(from), body, None);
         }
+        self.any_fragment(from, head, body)
     }
 
     fn transferred(&mut self, token: u64) {
@@ -52,8 +48,19 @@ impl Sink for State {
 }
 
 impl State {
+    /// Whether this is a whole message whose turn has come, with none waiting behind it. If so, its turn is spent.
+    #[inline(always)]
+    pub(crate) fn is_next_short(&mut self, from: Rank, head: Head) -> bool {
+        let peer = self.peers.known(from).filter(|peer| head.is_short(peer.next_in) && peer.early.is_empty());
+        let Some(peer) = peer else { return false };
+        peer.next_in.advance();
+        self.fragments_received += 1;
+        true
+    }
+
     #[inline(never)]
     fn any_fragment(&mut self, from: Rank, head: Head, body: &[u8]) -> Flow {
+        self.fragments_received += 1;
         let understood = match head.kind() {
             Some(Kind::Short | Kind::Eager | Kind::More | Kind::Offer | Kind::Starved) => {
                 self.sequenced(from, head, body)

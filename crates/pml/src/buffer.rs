@@ -1,6 +1,7 @@
 //! The memory that a message leaves from or lands in. All of the PML's `unsafe` is here.
 
 use std::alloc;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -13,7 +14,20 @@ use sendi_layout::Layout;
 pub struct Buffer {
     start: *mut u8,
     len: usize,
-    layout: Option<Arc<Layout>>,
+    layout: ManuallyDrop<Option<Arc<Layout>>>,
+}
+
+impl Drop for Buffer {
+    /// The derived drop would take the buffer's address, which keeps it out of registers on the fast paths.
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn release(_: Arc<Layout>) {}
+        if let Some(layout) = self.layout.take() {
+            release(layout);
+        }
+    }
 }
 
 // SAFETY: the constructors' callers promise that the memory is valid, whichever thread makes progress.
@@ -23,7 +37,7 @@ impl Buffer {
     /// No bytes.
     #[inline]
     pub const fn empty() -> Self {
-        Self { start: NonNull::dangling().as_ptr(), len: 0, layout: None }
+        Self { start: NonNull::dangling().as_ptr(), len: 0, layout: ManuallyDrop::new(None) }
     }
 
     /// `len` bytes in one piece. `start` may be null if there are none.
@@ -33,7 +47,11 @@ impl Buffer {
     /// and otherwise untouched for a receive.
     #[inline]
     pub unsafe fn contiguous(start: *mut u8, len: usize) -> Self {
-        Self { start: if len == 0 { NonNull::dangling().as_ptr() } else { start }, len, layout: None }
+        Self {
+            start: if len == 0 { NonNull::dangling().as_ptr() } else { start },
+            len,
+            layout: ManuallyDrop::new(None),
+        }
     }
 
     /// `packed_len` bytes, placed around `base` as `layout` says.
@@ -46,7 +64,7 @@ impl Buffer {
             // SAFETY: these are the same bytes.
             Some(offset) => unsafe { Self::contiguous(base.wrapping_offset(offset), packed_len) },
             None if packed_len == 0 => Self::empty(),
-            None => Self { start: base, len: packed_len, layout: Some(layout) },
+            None => Self { start: base, len: packed_len, layout: ManuallyDrop::new(Some(layout)) },
         }
     }
 
@@ -60,6 +78,12 @@ impl Buffer {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// The same buffer in a new place. A fast path passes this to a slow one, so that its own stays in registers.
+    #[inline(always)]
+    pub(crate) fn moved(mut self) -> Self {
+        Self { start: self.start, len: self.len, layout: ManuallyDrop::new(self.layout.take()) }
     }
 
     /// Lets go of the layout, once the request is over.
@@ -87,7 +111,7 @@ impl Buffer {
     #[inline]
     pub(crate) fn read(&self, offset: usize, room: &mut [u8]) {
         assert!(offset + room.len() <= self.len);
-        match &self.layout {
+        match &*self.layout {
             // SAFETY: in bounds by the assertion, and readable by the constructor's promise.
             None => room
                 .copy_from_slice(unsafe { std::slice::from_raw_parts(self.start.add(offset), room.len()) }),
@@ -101,7 +125,7 @@ impl Buffer {
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
         let Some(room) = self.len.checked_sub(offset) else { return };
         let bytes = &bytes[..bytes.len().min(room)];
-        match &self.layout {
+        match &*self.layout {
             None => {
                 // SAFETY: clipped to the buffer, which is ours to write by the constructor's promise.
                 let room = unsafe { std::slice::from_raw_parts_mut(self.start.add(offset), bytes.len()) };

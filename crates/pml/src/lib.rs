@@ -14,6 +14,7 @@ mod counters;
 mod credit;
 mod deal;
 mod envelope;
+mod expect;
 mod matching;
 mod peer;
 mod progress;

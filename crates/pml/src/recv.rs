@@ -5,7 +5,7 @@ use sendi_btl::Rank;
 use crate::progress::{Chore, Control};
 use crate::rendezvous::Offer;
 use crate::request::{Slot, Stage};
-use crate::{Buffer, Envelope, Outcome, Pml, Request, State, matching};
+use crate::{Buffer, Envelope, Immediate, Outcome, Pml, Request, State, matching};
 
 const INLINE: usize = 32;
 
@@ -86,6 +86,20 @@ impl Pml {
             Some(position) => self.receive_waiting(request, position),
         }
         request
+    }
+
+    /// A blocking receive of the waiting message at `position`, with no request if its bytes are here.
+    #[inline(never)]
+    pub(crate) fn recv_waiting(&mut self, position: usize, mut into: Buffer) -> Result<Outcome, Request> {
+        let message = self.state.take_message(position);
+        let bytes = match &message.content {
+            Content::Tiny { len, bytes } if self.immediate == Immediate::Early => &bytes[..usize::from(*len)],
+            Content::Whole { bytes, sender: None } if self.immediate == Immediate::Early => bytes,
+            _ => return Err(self.recv_claimed(message, into)),
+        };
+        let outcome = self.state.receive_at_once(message.envelope, bytes, &mut into);
+        self.do_chores();
+        Ok(outcome)
     }
 
     fn receive_waiting(&mut self, request: Request, position: usize) {
@@ -182,6 +196,28 @@ impl State {
         Message { envelope, content, number }
     }
 
+    /// Posts a receive that no waiting message matches.
+    pub(crate) fn post_new(&mut self, from: Envelope, into: Buffer) -> Request {
+        let (request, slot) = self.requests.insert(Stage::Posted, from, into);
+        slot.number = self.posted.push(from, request);
+        request
+    }
+
+    /// Gives an eager message to a receive that has no request.
+    #[inline(always)]
+    pub(crate) fn receive_at_once(&mut self, envelope: Envelope, bytes: &[u8], into: &mut Buffer) -> Outcome {
+        into.write(0, bytes);
+        self.return_credit(envelope.peer, bytes.len());
+        Outcome { truncated: bytes.len() > into.len(), ..Outcome::of(envelope, bytes.len()) }
+    }
+
+    #[inline(always)]
+    fn return_credit(&mut self, from: Rank, len: usize) {
+        if let Some(credit) = self.peers.get(from).account.received(len) {
+            self.tell(from, Control::Credit(credit));
+        }
+    }
+
     fn insert_allocating(&mut self, from: Envelope, align: usize) -> Request {
         let (request, slot) = self.requests.insert(Stage::Posted, from, Buffer::empty());
         slot.allocates = Some(align.next_power_of_two().ilog2() as u8);
@@ -221,9 +257,7 @@ impl State {
     #[inline(always)]
     pub(crate) fn finish_eager(&mut self, request: Request, from: Rank, len: usize, sender: Option<Request>) {
         self.requests.finish(request, Stage::Complete);
-        if let Some(credit) = self.peers.get(from).account.received(len) {
-            self.tell(from, Control::Credit(credit));
-        }
+        self.return_credit(from, len);
         if let Some(sender) = sender {
             self.tell(from, Control::Done(sender));
         }

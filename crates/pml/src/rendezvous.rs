@@ -168,7 +168,7 @@ impl Pml {
                 let slot = self.state.requests.slot(*request);
                 let head = Head::new(Kind::Data, slot.partner.map_or(0, Request::to_bits));
                 let offset = (unsent.start as u64).to_ne_bytes();
-                let part = next_part(route, unsent.clone(), &offset);
+                let part = next_part(route, slot.len, unsent.clone(), &offset);
                 let emit = |body: Body| self.transports.emit(route, self.immediate, head, body);
                 if with_body(&slot.buffer, part.clone(), &offset, emit).is_ok() {
                     (unsent.start, moved) = (part.end, true);

@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
-use sendi_btl::{Endpoint, Error, Link, Rank, Region, heap};
-use smallvec::SmallVec;
+use sendi_btl::{Endpoint, Error, LatencyClass, Link, Rank, Region, heap};
 
-use crate::Pml;
 use crate::transports::Transports;
+use crate::{Pml, Transport};
 
 /// One rail of one transport.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Route {
     pub transport: u16,
     pub get: bool,
@@ -23,12 +22,16 @@ pub struct Route {
     /// Bodies shorter than this may go by send-immediate; none if it is zero.
     pub sendi_below: usize,
     pub fragment_limit: usize,
+    /// Whether both ranks copy through memory that they share.
+    pub is_memory: bool,
 }
 
 #[derive(Default)]
 pub struct Routes {
     /// The rails with send-immediate, fastest first. Small messages keep to the first until it refuses.
-    pub sendi: SmallVec<[Route; 1]>,
+    pub sendi: Vec<Route>,
+    /// The first of them where the fast path needs no pointer to find it, or a rail that takes nothing.
+    pub first_sendi: Route,
     /// For eager messages and control, those with send-immediate first. Of a transport's rails with `put`,
     /// only the fastest is here or in `sendi`.
     pub eager: Vec<Route>,
@@ -67,7 +70,7 @@ impl Routes {
                 eager_limit = eager_limit.min(link.eager_limit);
                 let separator = if link.rail.is_empty() { "" } else { ":" };
                 let name = format!("{}{separator}{}", transport.name, link.rail);
-                rails.push((Route::new(index, transport.name, &link), name));
+                rails.push((Route::new(index, transport, &link), name));
             }
         }
         if rails.is_empty() {
@@ -83,22 +86,32 @@ impl Routes {
         let mut seen = FxHashSet::default();
         rails.retain(|(route, _)| seen.insert(route.transport) || !route.put);
         rails.sort_by_key(|(route, _)| route.sendi_below == 0);
-        let (sendi, sendi_names) = rails.iter().filter(|(route, _)| route.sendi_below > 0).cloned().unzip();
+        let (sendi, sendi_names): (Vec<Route>, _) =
+            rails.iter().filter(|(route, _)| route.sendi_below > 0).cloned().unzip();
         let picked = vec![0; rails.len()];
         let (eager, eager_names) = rails.into_iter().unzip();
         let names = RouteNames { sendi: sendi_names, eager: eager_names, bulk: bulk_names, eager_limit };
-        Ok(Self { sendi, eager, bulk, picked, eager_limit, names })
+        Ok(Self {
+            first_sendi: sendi.first().copied().unwrap_or_default(),
+            sendi,
+            eager,
+            bulk,
+            picked,
+            eager_limit,
+            names,
+        })
     }
 }
 
 impl Route {
-    fn new(transport: usize, name: &str, link: &Link) -> Self {
+    fn new(index: usize, transport: &Transport, link: &Link) -> Self {
         Self {
-            transport: transport as u16,
+            transport: index as u16,
+            is_memory: transport.class == LatencyClass::Memory,
             get: link.get,
             put: link.put,
             endpoint: link.endpoint,
-            rail: (FxBuildHasher.hash_one(name) as u32).wrapping_add(link.id),
+            rail: (FxBuildHasher.hash_one(transport.name) as u32).wrapping_add(link.id),
             bandwidth: link.bandwidth.max(1),
             sendi_below: link.sendi_limit.map_or(0, |limit| limit.min(link.eager_limit) + 1),
             fragment_limit: link.fragment_limit,

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use sendi_btl::{Body, Rank, Refused};
+use sendi_btl::{Body, Rank, Refused, heap};
 
+use crate::peer::Peer;
 use crate::request::Stage;
-use crate::routes::Route;
+use crate::routes::{Route, Routes};
+use crate::transports::Transports;
 use crate::wire::{Head, Kind, Long};
 use crate::{Buffer, Envelope, Immediate, Mode, Path, Pml, Request, credit, stripe};
 
@@ -14,17 +16,16 @@ impl Pml {
     /// Panics if `to.peer` is no rank of the job.
     #[inline(always)]
     pub fn send(&mut self, to: Envelope, from: Buffer, mode: Mode) -> Option<Request> {
-        if mode == Mode::Standard && from.bytes().is_some_and(|bytes| self.send_early(to, Body::Bytes(bytes)))
-        {
+        if mode == Mode::Standard && from.bytes().is_some_and(|bytes| self.send_on_first_rail(to, bytes)) {
             return None;
         }
-        self.send_with_request(to, from, mode)
+        self.send_otherwise(to, from.moved(), mode)
     }
 
     /// Sends by send-immediate or not at all, and says which. A refusal makes progress towards room.
     #[inline]
     pub fn try_send(&mut self, to: Envelope, bytes: &[u8]) -> bool {
-        self.send_early(to, Body::Bytes(bytes)) || self.try_send_again(to, bytes)
+        self.send_on_first_rail(to, bytes) || self.try_send_again(to, bytes)
     }
 
     fn try_send_again(&mut self, to: Envelope, bytes: &[u8]) -> bool {
@@ -47,48 +48,43 @@ impl Pml {
         }
     }
 
+    /// The fast path: the first step of [`walk_sendi_list`](Self::walk_sendi_list), which is nearly always the last.
     #[inline(always)]
-    fn send_early(&mut self, to: Envelope, body: Body) -> bool {
-        self.immediate == Immediate::Early
-            && Head::short(to).is_some_and(|head| self.walk_sendi_list(to.peer, head, body.len(), body))
+    fn send_on_first_rail(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+        let (Immediate::Early, Some(head), Some(peer)) =
+            (self.immediate, Head::short(to), self.state.peers.known(to.peer))
+        else {
+            return false;
+        };
+        let route = peer.routes.first_sendi;
+        peer.sendi(&mut self.transports, &route, head, bytes.len(), Body::Bytes(bytes)).is_ok()
     }
 
-    /// The fast path. The sequence number and the credit are spent only on acceptance.
-    #[inline(always)]
     fn walk_sendi_list(&mut self, rank: Rank, head: Head, len: usize, mut body: Body) -> bool {
-        let Some(peer) = self.state.peers.known(rank) else { return false };
-        for route in &peer.routes.sendi {
-            let transport = self.transports.of(route);
-            let result = if body.len() >= route.sendi_below {
-                Err(Refused::TooLarge)
-            } else if !peer.sends.is_empty() {
-                Err(Refused::Backlog)
-            } else if peer.credit < credit::cost(len) {
-                Err(Refused::NoRoom)
-            } else {
-                transport.btl.sendi(route.endpoint, head.numbered(peer.next_out).0, body.reborrow())
-            };
-            match result {
-                Ok(()) => {
-                    peer.next_out.advance();
-                    peer.credit -= credit::cost(len);
-                    transport.counters.count(Path::Sendi, len);
-                    return true;
-                }
-                Err(reason) => transport.counters.refusals[reason as usize] += 1,
-            }
+        let peer = self.state.peers.get(rank);
+        (0..peer.routes.sendi.len()).any(|place| {
+            let route = peer.routes.sendi[place];
+            let result = peer.sendi(&mut self.transports, &route, head, len, body.reborrow());
+            result
+                .inspect_err(|&reason| self.transports.of(&route).counters.refusals[reason as usize] += 1)
+                .is_ok()
+        })
+    }
+
+    #[inline(never)]
+    fn send_otherwise(&mut self, to: Envelope, from: Buffer, mode: Mode) -> Option<Request> {
+        let head = Head::short(to).filter(|_| mode == Mode::Standard && self.immediate == Immediate::Early);
+        let len = from.len();
+        if head.is_some_and(|head| {
+            with_body(&from, 0..len, &[], |body| self.walk_sendi_list(to.peer, head, len, body))
+        }) {
+            return None;
         }
-        false
+        self.send_with_request(to, from, mode)
     }
 
     fn send_with_request(&mut self, to: Envelope, from: Buffer, mode: Mode) -> Option<Request> {
         let len = from.len();
-        if mode == Mode::Standard && from.bytes().is_none() {
-            let body = Body::Packed { len, write: &mut |room| from.read(0, room) };
-            if self.send_early(to, body) {
-                return None;
-            }
-        }
         let routed = self.route(to.peer);
         let peer = self.state.peers.get(to.peer);
         if len <= peer.routes.eager_limit && peer.credit < credit::cost(len) {
@@ -108,7 +104,7 @@ impl Pml {
     pub(crate) fn advance_send(&mut self, rank: Rank, request: Request) -> bool {
         let (slot, peer) = (self.state.requests.slot(request), self.state.peers.get(rank));
         if slot.stage == Stage::Queued {
-            if slot.len > peer.routes.eager_limit {
+            if slot.len > peer.routes.eager_limit || is_better_fetched(&slot.buffer, &peer.routes) {
                 return self.offer(request, Kind::Offer);
             }
             if peer.credit < credit::cost(slot.len) {
@@ -143,10 +139,10 @@ impl Pml {
         let long = Long::new(slot.envelope, slot.len, slot.synchronous.then_some(request));
         let (head, trailer) = match Head::short(slot.envelope) {
             _ if !is_first => (Head::new(Kind::More, 0), &[][..]),
-            Some(head) if !slot.synchronous && slot.len <= route.fragment_limit => (head, &[][..]),
+            Some(head) if !slot.synchronous && slot.len <= piece_len(route, slot.len) => (head, &[][..]),
             _ => (Head::new(Kind::Eager, 0), bytemuck::bytes_of(&long)),
         };
-        let part = next_part(route, slot.len - slot.remaining..slot.len, trailer);
+        let part = next_part(route, slot.len, slot.len - slot.remaining..slot.len, trailer);
         let head = head.numbered(peer.next_out);
         let emit = |body: Body| self.transports.emit(route, self.immediate, head, body);
         let Ok(path) = with_body(&slot.buffer, part.clone(), trailer, emit) else { return false };
@@ -164,10 +160,59 @@ impl Pml {
     }
 }
 
-/// As much of `unsent` as fits one fragment with `trailer`. Cuts fall between cache lines if they can.
+/// Whether the receiver can copy the bytes straight out of the shared heap, and gains by that.
+fn is_better_fetched(buffer: &Buffer, routes: &Routes) -> bool {
+    const LEAST_FETCHED: usize = 48 << 10;
+    buffer.len() >= LEAST_FETCHED
+        && matches!(routes.bulk[..], [only] if only.is_memory && only.get)
+        && buffer.region().and_then(heap::locate).is_some()
+}
+
+impl Peer {
+    /// One attempt at send-immediate. The sequence number and the credit are spent only on acceptance.
+    #[inline(always)]
+    fn sendi(
+        &mut self,
+        transports: &mut Transports,
+        route: &Route,
+        head: Head,
+        len: usize,
+        body: Body,
+    ) -> Result<(), Refused> {
+        if body.len() >= route.sendi_below {
+            return Err(Refused::TooLarge);
+        }
+        if !self.sends.is_empty() {
+            return Err(Refused::Backlog);
+        }
+        if self.credit < credit::cost(len) {
+            return Err(Refused::NoRoom);
+        }
+        let transport = transports.of(route);
+        transport.btl.sendi(route.endpoint, head.numbered(self.next_out).0, body)?;
+        self.next_out.advance();
+        self.credit -= credit::cost(len);
+        transport.counters.count(Path::Sendi, len);
+        Ok(())
+    }
+}
+
+/// The most that one fragment carries of a message of `len` bytes. Through shared memory it goes in several
+/// pieces, so that the receiver copies one out while the sender copies the next in.
 #[inline]
-pub fn next_part(route: &Route, unsent: Range<usize>, trailer: &[u8]) -> Range<usize> {
-    let room = route.fragment_limit - trailer.len();
+fn piece_len(route: &Route, len: usize) -> usize {
+    const LEAST_PIECE: usize = 8 << 10;
+    route.fragment_limit.min(if route.is_memory {
+        LEAST_PIECE.max((len / 4).next_multiple_of(64))
+    } else {
+        len
+    })
+}
+
+/// As much of `unsent`, of a message of `len` bytes, as fits one fragment with `trailer`. Cuts fall between cache lines if they can.
+#[inline]
+pub fn next_part(route: &Route, len: usize, unsent: Range<usize>, trailer: &[u8]) -> Range<usize> {
+    let room = piece_len(route, len).min(route.fragment_limit - trailer.len());
     let len = match room {
         _ if unsent.len() <= room => unsent.len(),
         ..64 => room,

@@ -23,12 +23,10 @@ pub fn send(call: Call, to: Envelope, from: Buffer, mode: Mode) -> Result<(), Er
 /// A blocking receive.
 #[inline(always)]
 pub fn recv(call: Call, from: Envelope, into: Buffer) -> Result<Outcome, Error> {
-    let started = with_engine(
+    service::note_progress();
+    let started = with(
         #[inline(always)]
-        |engine| {
-            let request = engine.pml.recv(from, into);
-            engine.spin(false, &mut |pml| pml.take(request)).ok_or(request)
-        },
+        |pml| pml.recv_soon(from, into, pace::polls_per_round()),
     )?;
     started.or_else(|request| wait_for(call, request))
 }

@@ -27,21 +27,22 @@ impl Lines {
         &self.words[line * LINE / 8]
     }
 
-    fn words(&self, line: usize, len: usize) -> &[AtomicU64] {
-        &self.words[line * LINE / 8 + 1..][..len / 8]
-    }
+    pub fn prefetch(&self, _: usize) {}
 
-    pub fn write(&mut self, line: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
-        self.guards[line].with_mut(|_| ());
+    pub fn prefetch_to_write(&self, _: usize) {}
+
+    pub fn write(&mut self, offset: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        self.guards[offset / LINE].with_mut(|_| ());
         let mut values = vec![0u64; len / 8];
         fill(bytemuck::cast_slice_mut(&mut values));
         // Relaxed, here and below: these stand for plain memory, which only the stamps order.
-        self.words(line, len).iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
+        self.words[offset / 8..].iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
     }
 
-    pub fn read<T>(&self, line: usize, len: usize, look: impl FnOnce(&[u8]) -> T) -> T {
-        self.guards[line].with(|_| ());
-        let values: Vec<u64> = self.words(line, len).iter().map(|word| word.load(Relaxed)).collect();
+    pub fn read<T>(&self, offset: usize, len: usize, look: impl FnOnce(&[u8]) -> T) -> T {
+        self.guards[offset / LINE].with(|_| ());
+        let values: Vec<u64> =
+            self.words[offset / 8..][..len / 8].iter().map(|word| word.load(Relaxed)).collect();
         look(bytemuck::cast_slice(&values))
     }
 }

@@ -12,9 +12,9 @@ use sendi_btl::Body;
 use crate::doorbell::Doorbell;
 use crate::duplex::{Duplex, PairLines};
 use crate::lines::Lines;
-use crate::ring::Stamp;
+use crate::ring::Capacity;
 
-const CAPACITY: usize = 4;
+const CAPACITY: Capacity = Capacity { records: 2, bodies: 4 };
 
 struct End {
     duplex: Duplex,
@@ -22,10 +22,10 @@ struct End {
     freed_by_peer: Arc<AtomicU64>,
 }
 
-/// The lower rank, and the higher one, which has the first turn at the mailbox.
+/// The lower rank and the higher one.
 fn pair() -> (End, End) {
-    let mailbox = Lines::zeroed(1);
-    let rings = [(); 2].map(|()| Lines::zeroed(CAPACITY + 1));
+    let mailbox = Lines::zeroed(2 * crate::mailbox::BOX_LINES);
+    let rings = [(); 2].map(|()| Lines::zeroed(CAPACITY.lines(32)));
     let freed = [(); 2].map(|()| Arc::new(AtomicU64::new(0)));
     let end = |side: usize| {
         let lines = PairLines {
@@ -41,15 +41,17 @@ fn pair() -> (End, End) {
 
 impl End {
     fn send(&mut self, head: u64, words: &[u64]) {
-        while !self.duplex.push(&self.freed_by_peer, head, Body::Bytes(bytemuck::cast_slice(words))) {
+        while self.duplex.push(&self.freed_by_peer, head, Body::Bytes(bytemuck::cast_slice(words))).is_none()
+        {
             thread::yield_now();
         }
     }
 
     fn next(&mut self) -> Option<(u64, Vec<u64>)> {
-        let record = self.duplex.pop(|_, head, body| (head, bytemuck::pod_collect_to_vec(body)));
+        let record =
+            self.duplex.pop(self.duplex.peek()?, |_, head, body| (head, bytemuck::pod_collect_to_vec(body)));
         self.duplex.reader.free(&self.freed_by_us);
-        record
+        Some(record)
     }
 
     fn expect(&mut self, head: u64, words: &[u64]) {
@@ -72,25 +74,20 @@ fn check(model: impl Fn() + Send + Sync + 'static) {
 fn a_ring_is_reused_only_after_it_was_read() {
     check(|| {
         let (mut sender, mut receiver) = pair();
-        let sending = thread::spawn(move || (1..=5).for_each(|n| sender.send(n, &[10 * n])));
-        (1..=5).for_each(|n| receiver.expect(n, &[10 * n]));
+        let sending = thread::spawn(move || (1..=4).for_each(|n| sender.send(n, &[10 * n])));
+        (1..=4).for_each(|n| receiver.expect(n, &[10 * n]));
         sending.join().unwrap();
     });
 }
 
 #[test]
-fn an_old_body_never_passes_for_a_record() {
+fn a_long_body_is_overwritten_only_after_it_was_read() {
+    // Of one line and of two, so that the third passes the end of the ring and the last reuses a line.
+    const BODIES: [&[u64]; 4] = [&[1; 2], &[2; 4], &[3; 4], &[4; 2]];
     check(|| {
         let (mut sender, mut receiver) = pair();
-        // Its second word starts the line at position 2, which the next lap knows as position 6.
-        let forged = [7, Stamp::new(6, false, 8).0];
-        let sending = thread::spawn(move || {
-            sender.send(1, &forged);
-            (2..=4).for_each(|n| sender.send(n, &[]));
-        });
-        receiver.expect(1, &forged);
-        (2..=4).for_each(|n| receiver.expect(n, &[]));
-        assert_eq!(receiver.next(), None);
+        let sending = thread::spawn(move || BODIES.iter().for_each(|body| sender.send(body[0], body)));
+        BODIES.iter().for_each(|body| receiver.expect(body[0], body));
         sending.join().unwrap();
     });
 }

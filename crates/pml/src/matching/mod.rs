@@ -9,6 +9,7 @@ mod index;
 mod tests;
 
 use index::{Index, Wildcards};
+use sendi_btl::Rank;
 
 use crate::Envelope;
 
@@ -108,10 +109,16 @@ impl<T> Queue<T> {
     #[inline(always)]
     pub fn find_message(&mut self, receive: Envelope) -> Option<usize> {
         let head = self.entries.get(self.first)?;
-        if receive.accepts(head.envelope) { Some(self.first) } else { self.search_messages(receive) }
+        if receive.accepts(head.envelope) {
+            Some(self.first)
+        } else {
+            self.search_messages(receive.context, receive.peer, receive.tag)
+        }
     }
 
-    fn search_messages(&mut self, receive: Envelope) -> Option<usize> {
+    /// The envelope comes in parts, here and below, so that callers can keep theirs in registers.
+    fn search_messages(&mut self, context: u32, peer: Rank, tag: i32) -> Option<usize> {
+        let receive = Envelope { context, peer, tag };
         if self.is_short() {
             return self.scan(|message| receive.accepts(message));
         }
@@ -123,10 +130,15 @@ impl<T> Queue<T> {
     #[inline(always)]
     pub fn find_receive(&mut self, message: Envelope) -> Option<usize> {
         let head = self.entries.get(self.first)?;
-        if head.envelope.accepts(message) { Some(self.first) } else { self.search_receives(message) }
+        if head.envelope.accepts(message) {
+            Some(self.first)
+        } else {
+            self.search_receives(message.context, message.peer, message.tag)
+        }
     }
 
-    fn search_receives(&mut self, message: Envelope) -> Option<usize> {
+    fn search_receives(&mut self, context: u32, peer: Rank, tag: i32) -> Option<usize> {
+        let message = Envelope { context, peer, tag };
         if self.is_short() {
             return self.scan(|receive| receive.accepts(message));
         }

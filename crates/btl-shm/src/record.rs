@@ -1,0 +1,107 @@
+//! A record: one line with a stamp, a header word and a short body, and further lines for a longer body.
+//!
+//! The stamp says both that the record is there and how long it is, so a small message costs one line and no
+//! shared index. A line that holds stamps never holds a long body, so old bytes cannot pass for a record.
+
+use sendi_btl::Body;
+
+use crate::atomic::Ordering::{Acquire, Release};
+use crate::lines::{LINE, Lines, STAMP};
+
+const HEAD: usize = size_of::<u64>();
+/// The largest body that shares the line of its stamp.
+pub const SHORT_BODY: usize = LINE - STAMP - HEAD;
+
+/// Counts a ring's records. The first is 1, so that a zeroed line holds no record.
+pub type Position = u64;
+
+/// A record's place in its direction's stream: the ring's position, modulo 2^42, above the number of letters
+/// that went through the mailbox before it, modulo 4. Below these are a flag and the body's length.
+#[derive(Debug, Clone, Copy)]
+pub struct Stamp(pub u64);
+
+impl Stamp {
+    const FLAG_SHIFT: u32 = 19;
+    const LETTERS_SHIFT: u32 = 20;
+    const POSITION_SHIFT: u32 = 22;
+
+    #[inline(always)]
+    pub fn new(position: Position, letters: u8, flag: bool, len: usize) -> Self {
+        let marks = u64::from(letters % 4) << Self::LETTERS_SHIFT | u64::from(flag) << Self::FLAG_SHIFT;
+        Self(position << Self::POSITION_SHIFT | marks | len as u64)
+    }
+
+    #[inline(always)]
+    pub fn is_at(self, position: Position) -> bool {
+        (self.0 ^ position << Self::POSITION_SHIFT) >> Self::POSITION_SHIFT == 0
+    }
+
+    #[inline(always)]
+    pub fn follows(self, letters: u8) -> bool {
+        (self.0 >> Self::LETTERS_SHIFT) as u8 % 4 == letters % 4
+    }
+
+    /// Whether the two differ in nothing but the length.
+    #[inline(always)]
+    pub fn is_like(self, other: Self) -> bool {
+        (self.0 ^ other.0) >> Self::FLAG_SHIFT == 0
+    }
+
+    #[inline(always)]
+    pub fn flag(self) -> bool {
+        self.0 >> Self::FLAG_SHIFT & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        (self.0 % (1 << Self::FLAG_SHIFT)) as usize
+    }
+}
+
+/// The lines that a body of `len` bytes takes beside the line of its stamp.
+#[inline(always)]
+pub const fn body_lines(len: usize) -> usize {
+    if len <= SHORT_BODY { 0 } else { len.div_ceil(LINE) }
+}
+
+/// Where a record goes in a run of lines.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub line: usize,
+    /// Where a long body starts.
+    pub body_line: usize,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn write(self, lines: &mut Lines, stamp: Stamp, head: u64, body: Body) {
+        let (line, len) = (self.line * LINE, body.len());
+        lines.write(
+            self.body_start(len),
+            len,
+            #[inline(always)]
+            |room| body.write_to(room),
+        );
+        lines.write(line + STAMP, HEAD, |room| room.copy_from_slice(&head.to_ne_bytes()));
+        // PAIR(record-written): the bytes above, and our reading of what was here before, precede the stamp.
+        lines.stamp(self.line).store(stamp.0, Release);
+    }
+
+    #[inline(always)]
+    pub fn stamp(self, lines: &Lines) -> Stamp {
+        // PAIR(record-written): having seen a stamp, we also see its record.
+        Stamp(lines.stamp(self.line).load(Acquire))
+    }
+
+    /// Lends the header word and the body.
+    #[inline(always)]
+    pub fn read<T>(self, lines: &Lines, stamp: Stamp, look: impl FnOnce(u64, &[u8]) -> T) -> T {
+        let head = lines.read(self.line * LINE + STAMP, HEAD, bytemuck::pod_read_unaligned);
+        lines.read(self.body_start(stamp.len()), stamp.len(), |body| look(head, body))
+    }
+
+    #[inline(always)]
+    fn body_start(self, len: usize) -> usize {
+        if len <= SHORT_BODY { self.line * LINE + STAMP + HEAD } else { self.body_line * LINE }
+    }
+}

@@ -1,0 +1,100 @@
+//! Learning how soon a letter is answered, so as not to look too early.
+//!
+//! A look at a box whose answer is not written yet takes its line away from the peer, who must then fetch it
+//! back: three transfers between cores in place of one. So the first poll after a letter may pause. The best
+//! pause depends on how far apart the cores are and on what the program does, so it is found by trial.
+
+use std::time::{Duration, Instant};
+
+/// The pauses that are tried, in steps of one look at a cached line. The longest is some 400 ns.
+const PAUSES: [u32; 10] = [0, 160, 48, 360, 0, 110, 28, 240, 72, 720];
+/// Pauses that are timed together.
+const EPOCH: u32 = 32;
+/// Epochs from one trial to the next.
+const CYCLE: u32 = 24;
+/// A program that takes this long from letter to letter has nothing to gain that could be measured.
+const SLOW_ROUND: Duration = Duration::from_micros(2);
+
+#[derive(Debug)]
+pub struct Rhythm {
+    /// The channel of a letter that has been posted since the last poll.
+    posted: Option<u32>,
+    pause: u32,
+    left_in_epoch: u32,
+    epoch_began: Instant,
+    epochs: u32,
+    /// The pause outside trials, and the shortest epoch that it has had in this cycle.
+    settled: (u32, Duration),
+}
+
+impl Rhythm {
+    pub fn new() -> Self {
+        let settled = (0, Duration::MAX);
+        Self { posted: None, pause: 0, left_in_epoch: EPOCH, epoch_began: Instant::now(), epochs: 0, settled }
+    }
+
+    #[inline(always)]
+    pub fn letter_posted(&mut self, channel: usize) {
+        self.posted = Some(channel as u32);
+    }
+
+    /// At the start of a poll: the channel whose mailbox to leave alone first, and for how many steps.
+    #[inline(always)]
+    pub fn take_pause(&mut self) -> Option<(usize, u32)> {
+        let channel = self.posted?;
+        self.posted = None;
+        self.left_in_epoch -= 1;
+        if self.left_in_epoch == 0 {
+            self.read_clock();
+        }
+        Some((channel as usize, self.pause))
+    }
+
+    #[cold]
+    fn read_clock(&mut self) {
+        let now = Instant::now();
+        let took = now - std::mem::replace(&mut self.epoch_began, now);
+        self.end_epoch(took);
+    }
+
+    fn end_epoch(&mut self, took: Duration) {
+        let (settled, best) = self.settled;
+        (self.left_in_epoch, self.epochs) = (EPOCH, self.epochs.wrapping_add(1));
+        if self.epochs.is_multiple_of(CYCLE) {
+            // The best of many epochs flatters the settled pause, so a shorter one gets some allowance.
+            let won = if self.pause < settled { took - took / 32 < best } else { took < best - best / 32 };
+            self.settled = (if won { self.pause } else { settled }, Duration::MAX);
+        } else {
+            self.settled.1 = best.min(took);
+        }
+        if !self.epochs.wrapping_add(1).is_multiple_of(CYCLE) {
+            self.pause = self.settled.0;
+        } else if self.settled.1 > SLOW_ROUND * EPOCH {
+            (self.pause, self.settled.0) = (0, 0);
+        } else {
+            self.pause = PAUSES[(self.epochs / CYCLE) as usize % PAUSES.len()];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The pause that is settled on, when a round takes `nanoseconds(pause)`.
+    fn settle(rhythm: &mut Rhythm, nanoseconds: impl Fn(u32) -> u32) -> u32 {
+        for _ in 0..2 * CYCLE * PAUSES.len() as u32 {
+            rhythm.end_epoch(Duration::from_nanos(nanoseconds(rhythm.pause).into()) * EPOCH);
+        }
+        rhythm.settled.0
+    }
+
+    #[test]
+    fn the_pause_follows_what_pays() {
+        let mut rhythm = Rhythm::new();
+        assert_eq!(settle(&mut rhythm, |pause| if pause < 200 { 440 } else { 200 + pause / 2 }), 240);
+        assert_eq!(settle(&mut rhythm, |pause| if pause < 60 { 170 } else { 80 + pause / 2 }), 72);
+        assert_eq!(settle(&mut rhythm, |pause| 50_000 - pause * 10), 0, "a slow program never pauses");
+        assert_eq!(settle(&mut rhythm, |_| 300), 0, "nor one that gains nothing");
+    }
+}
