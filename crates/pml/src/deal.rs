@@ -148,6 +148,7 @@ mod tests {
 
         fn new(stated_and_real: &[(u32, u32)]) -> Self {
             let route = |(rail, &(bandwidth, _))| Route {
+                is_memory: false,
                 transport: 0,
                 get: false,
                 put: true,
