@@ -120,7 +120,7 @@ impl Communicator {
     /// ```
     /// # let world = sendi::init()?;
     /// let mut so_far = 0;
-    /// world.scan(&1, &mut so_far, sendi::op::Sum)?;
+    /// world.scan(&1_usize, &mut so_far, sendi::op::Sum)?;
     /// assert_eq!(so_far, world.rank() + 1);
     /// # world.finalize()?; Ok::<(), sendi::Error>(())
     /// ```
@@ -141,7 +141,7 @@ impl Communicator {
     ///
     /// ```
     /// # let world = sendi::init()?;
-    /// let (rows, mut first_row) = (10, 0);
+    /// let (rows, mut first_row) = (10_usize, 0);
     /// world.exscan(&rows, &mut first_row, sendi::op::Sum)?;
     /// assert_eq!(first_row, 10 * world.rank());
     /// # world.finalize()?; Ok::<(), sendi::Error>(())
