@@ -94,7 +94,7 @@ conversion!(|raw: *mut c_void, _| -> Address { Ok(Self::of(raw)) });
 pub struct Out<T>(NonNull<T>);
 
 impl<T> Out<T> {
-    /// For conversions only, since `raw` must be an argument of the call.
+    /// `raw` is null, or valid for the rest of the call.
     #[inline(always)]
     pub fn new(raw: *mut T) -> Option<Self> {
         NonNull::new(raw).map(Self)

@@ -79,17 +79,26 @@ fn one(manner: Manner, request: Out<Handle>, status: StatusOut, done: impl FnOnc
         Some(transfer) => {
             manner.poll(|pml| Ok(transfer.is_complete(pml)?.then(|| transfer.ending(pml, true))))?
         }
-        None => {
-            let ready = manner.poll(|pml| Ok((is_complete(pml, handle)? != Some(false)).then_some(())))?;
-            done(ready.is_some());
-            return ready.map_or(Ok(()), |()| manner.end(request)?.report(status));
-        }
+        None => return other(manner, request, status, done),
     };
     done(ending.is_some());
     ending.map_or(Ok(()), |ending: Ending| {
         request.set(REQUEST_NULL);
         ending.report(status)
     })
+}
+
+/// [`one`] for any kind of request.
+#[inline(never)]
+fn other(manner: Manner, request: Out<Handle>, status: StatusOut, done: impl FnOnce(bool)) -> Result {
+    let state = manner
+        .poll(|pml| Ok(Some(is_complete(pml, request.get())?).filter(|&state| state != Some(false))))?;
+    done(state.is_some());
+    match state {
+        None => Ok(()),
+        Some(None) => Status::clear(status),
+        Some(Some(_)) => manner.end(request)?.report(status),
+    }
 }
 
 #[inline(always)]
@@ -101,10 +110,8 @@ pub fn test(request: Out<Handle>, flag: Out<i32>, status: StatusOut) -> Result {
     one(Manner::Test, request, status, |done| flag.set(done.into()))
 }
 
-pub fn request_get_status(request: Handle, flag: Out<i32>, status: StatusOut) -> Result {
-    let ready = none_pending(Manner::Inspect, &[request])?;
-    flag.set(ready.into());
-    if ready { inspect(request)?.report(status) } else { Ok(()) }
+pub fn request_get_status(mut request: Handle, flag: Out<i32>, status: StatusOut) -> Result {
+    other(Manner::Inspect, Out::required(&raw mut request, "request")?, status, |done| flag.set(done.into()))
 }
 
 pub fn waitall(count: usize, requests: Array<Handle>, statuses: StatusOut) -> Result {
@@ -251,7 +258,7 @@ fn any(
     match found {
         Found::Complete(0) => Ok(()),
         Found::Complete(_) => manner.end(requests.place(index.get() as usize)?)?.report(status),
-        Found::NoneActive => Ending::from(Status::EMPTY).report(status),
+        Found::NoneActive => Status::clear(status),
     }
 }
 

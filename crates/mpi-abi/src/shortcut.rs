@@ -16,6 +16,22 @@ use crate::status::Status;
 use crate::table::{Handle, Object, Ref};
 use crate::{exchange, transfer};
 
+/// An envelope as two scalars. The compiler moves its three through memory, in pieces that stall the loads.
+#[derive(Clone, Copy)]
+struct Route(u64, i32);
+
+impl Route {
+    #[inline(always)]
+    fn of(Envelope { context, peer, tag }: Envelope) -> Self {
+        Self(u64::from(context) | u64::from(peer) << 32, tag)
+    }
+
+    #[inline(always)]
+    fn envelope(self) -> Envelope {
+        Envelope { context: self.0 as u32, peer: (self.0 >> 32) as u32, tag: self.1 }
+    }
+}
+
 #[inline(always)]
 fn outgoing(
     buf: *const c_void,
@@ -24,8 +40,8 @@ fn outgoing(
     dest: i32,
     tag: i32,
     comm: Ref<Comm>,
-) -> Option<(Envelope, Plain)> {
-    Some((comm.valid_to(dest, tag)?, Plain::named(Address::of(buf), count, of)?))
+) -> Option<(Route, Plain)> {
+    Some((comm.valid_to(dest, tag).map(Route::of)?, Plain::named(Address::of(buf), count, of)?))
 }
 
 #[inline(always)]
@@ -36,8 +52,8 @@ fn incoming(
     source: i32,
     tag: i32,
     comm: Ref<Comm>,
-) -> Option<(Envelope, Plain)> {
-    Some((comm.valid_from(source, tag)?, Plain::named(Address::of(buf), count, of)?))
+) -> Option<(Route, Plain)> {
+    Some((comm.valid_from(source, tag).map(Route::of)?, Plain::named(Address::of(buf), count, of)?))
 }
 
 #[inline(always)]
@@ -52,7 +68,9 @@ pub fn send(
     let (to, from) = outgoing(buf, count.into(), of, dest, tag, Comm::table().get(comm)?)?;
     Some(
         #[inline(always)]
-        move || Ok(sendi_runtime::send(crate::call("MPI_Send"), to, from.buffer(), Mode::Standard)?),
+        move || {
+            Ok(sendi_runtime::send(crate::call("MPI_Send"), to.envelope(), from.buffer(), Mode::Standard)?)
+        },
     )
 }
 
@@ -70,7 +88,7 @@ pub fn isend(
         (outgoing(buf, count.into(), of, dest, tag, Comm::table().get(comm)?)?, Out::new(request)?);
     Some(
         #[inline(always)]
-        move || transfer::start_send(Some(to), move || from.buffer(), Mode::Standard, request),
+        move || transfer::start_send(Some(to.envelope()), move || from.buffer(), Mode::Standard, request),
     )
 }
 
@@ -88,7 +106,7 @@ pub fn recv(
     let (from, into) = incoming(buf, count.into(), of, source, tag, comm)?;
     Some(
         #[inline(always)]
-        move || transfer::receive(from, into.buffer(), comm, Out::new(status)),
+        move || transfer::receive(from.envelope(), into.buffer(), comm, Out::new(status)),
     )
 }
 
@@ -106,7 +124,7 @@ pub fn irecv(
     let ((from, into), request) = (incoming(buf, count.into(), of, source, tag, comm)?, Out::new(request)?);
     Some(
         #[inline(always)]
-        move || transfer::start_recv(Some(from), move || into.buffer(), comm, request),
+        move || transfer::start_recv(Some(from.envelope()), move || into.buffer(), comm, request),
     )
 }
 
@@ -130,6 +148,13 @@ pub fn sendrecv(
     let (from, into) = incoming(recvbuf, recvcount.into(), recvtype, source, recvtag, comm)?;
     Some(
         #[inline(always)]
-        move || exchange::blocking((to, out.buffer()), (from, into.buffer()), comm, Out::new(status)),
+        move || {
+            exchange::blocking(
+                (to.envelope(), out.buffer()),
+                (from.envelope(), into.buffer()),
+                comm,
+                Out::new(status),
+            )
+        },
     )
 }

@@ -32,6 +32,11 @@ impl Status {
         Self { source, tag, error: SUCCESS, cancelled: 0, bytes: bytes as u64, unused: 0 }
     }
 
+    /// The answer for a null or inactive request, which sets the error field too.
+    pub fn clear(out: StatusOut) -> Result {
+        out.map_or(Ok(()), |out| out.give(Self::EMPTY))
+    }
+
     /// Fills the caller's status. Only calls that complete several requests may change its error field.
     #[inline(always)]
     pub fn report(self, out: StatusOut) {

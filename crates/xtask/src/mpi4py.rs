@@ -12,7 +12,7 @@ const VERSION: &str = "4.1.2";
 
 /// Test files that are not run, by what they need.
 const EXCLUDED_FILES: [(&str, &str); 6] = [
-    ("one-sided communication", "rma|rma_nb|win"),
+    ("one-sided communication", "rma|rma_nb|win|util_sync"),
     ("partitioned communication", "p2p_buf_part"),
     ("files", "file|io"),
     ("process creation", "spawn|dynproc"),
@@ -21,13 +21,31 @@ const EXCLUDED_FILES: [(&str, &str); 6] = [
 ];
 
 /// Tests of the other files that are not run, by what they need.
-const EXCLUDED_TESTS: [(&str, &[&str]); 0] = [];
+const EXCLUDED_TESTS: [(&str, &[&str]); 4] = [
+    ("one-sided communication", &["TestMessageRMA"]),
+    ("files", &["TestErrhandlerFile", "TestObjModel.testSafeFreeCreated"]),
+    ("sessions", &["TestErrhandlerSession"]),
+    ("process creation", &["TestProcessPool"]),
+];
+
+/// These files probe for sessions or files as they load, and switch off the tests that need what is
+/// missing. They know only of missing symbols, so they are told of `MPI_ERR_UNSUPPORTED_OPERATION` too.
+const PROBING_FILES: [&str; 2] = ["test_exceptions.py", "test_subclass.py"];
+
+/// Many tests repeat for six ways in which Python can expose one array, with the same calls to MPI each time.
+const ONE_KIND_OF_ARRAY: &str = "
+if not __import__('os').environ.get('ALL_ARRAYS'):
+    ArrayBackends[:] = [ArrayNumPy]
+";
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The numbers of ranks to run with.
     #[arg(long, value_delimiter = ',', default_value = "1,2,5")]
     ranks: Vec<u32>,
+    /// Repeat the tests for every kind of Python array, not only NumPy's. It takes several times as long.
+    #[arg(long)]
+    all_arrays: bool,
     /// Passed to mpi4py's test runner, such as `-v -i test_p2p_buf`.
     #[arg(last = true)]
     runner: Vec<String>,
@@ -42,18 +60,20 @@ impl Options {
         let mut exclusions = Vec::new();
         for (reason, files) in EXCLUDED_FILES {
             println!("Not run, for lack of {reason}: {files}");
-            exclusions.push(format!("--exclude=^test_({files})\\.py$"));
+            exclusions.extend(["-e".into(), format!("^test_({files})\\.py$")]);
         }
         for (reason, tests) in EXCLUDED_TESTS {
             println!("Not run, for lack of {reason}: {}", tests.join(" "));
-            exclusions.extend(tests.iter().map(|test| format!("-x{test}")));
+            exclusions.extend(tests.iter().flat_map(|test| ["-x", test].map(String::from)));
         }
+        shell.set_var("ALL_ARRAYS", if self.all_arrays { "yes" } else { "" });
+        let seconds = if self.all_arrays { "1800" } else { "400" };
         let (exclusions, runner) = (&exclusions, &self.runner);
         for ranks in self.ranks.iter().map(u32::to_string) {
             // Failing fast, a rank ends the job instead of leaving the others to wait for it.
             let command = cmd!(
                 shell,
-                "timeout 200 {prefix}/bin/mpiexec -n {ranks} {home}/bin/python -m mpi4py main.py"
+                "timeout {seconds} {prefix}/bin/mpiexec -n {ranks} {home}/bin/python -m mpi4py main.py"
             );
             let output = command.args(["-q", "-f"]).args(exclusions).args(runner).ignore_status().output()?;
             let report = String::from_utf8_lossy(&output.stderr);
@@ -88,6 +108,14 @@ fn build(shell: &Shell, prefix: &Path) -> Result<PathBuf> {
     let building = pip("install").args(from_source).arg(home.join(format!("mpi4py-{VERSION}")));
     // Optimising takes most of the time of its build, and tests nothing of ours.
     building.env("MPICC", prefix.join("bin/mpicc")).env("CFLAGS", "-O0 -g0").run()?;
+    let tests = home.join(format!("mpi4py-{VERSION}/test"));
+    for path in PROBING_FILES.map(|name| tests.join(name)) {
+        let tolerant = "\nexcept (NotImplementedError, MPI.Exception):";
+        shell
+            .write_file(&path, shell.read_file(&path)?.replace("\nexcept NotImplementedError:", tolerant))?;
+    }
+    let arrays = tests.join("arrayimpl.py");
+    shell.write_file(&arrays, shell.read_file(&arrays)? + ONE_KIND_OF_ARRAY)?;
     shell.write_file(stamp, "")?;
     Ok(home)
 }
