@@ -157,6 +157,7 @@ impl Communicator {
 /// assert_eq!(numbers, [1, 2, 3]);
 /// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Message<'a> {
     comm: &'a Communicator,
     status: Status,

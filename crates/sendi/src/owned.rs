@@ -66,6 +66,7 @@ impl Communicator {
 /// numbers[0] = 1;
 /// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct OwnedSend<B: Owned> {
     request: Option<runtime::Request>,
     buffer: Option<B>,
@@ -152,12 +153,14 @@ impl<B: Owned> Drop for OwnedSend<B> {
 /// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
 #[must_use = "a receive is withdrawn when dropped"]
+#[derive(Debug)]
 pub struct OwnedRecv<B> {
     /// First, so that the receive has ended before its buffer is dropped.
     posted: Posted,
     target: Option<Target<B>>,
 }
 
+#[derive(Debug)]
 enum Target<B> {
     Given(B, Room),
     Made(fn(Allocation) -> Result<B>),
@@ -234,6 +237,7 @@ impl<B> InFlight for OwnedRecv<B> {
 }
 
 /// A receive that, when dropped, ends as if it had never been posted.
+#[derive(Debug)]
 pub(crate) struct Posted {
     pub request: Option<runtime::Request>,
     /// Also keeps the context from reuse while a message may be put back on it.

@@ -48,6 +48,7 @@ impl Communicator {
 /// }
 /// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Persistent<B: Owned> {
     /// First, so that a receive has ended before its buffer is dropped.
     receiving: Posted,
@@ -57,7 +58,7 @@ pub struct Persistent<B: Owned> {
     active: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 enum Direction {
     Send(Envelope, Mode),
     Recv(Envelope),

@@ -88,7 +88,7 @@ impl Communicator {
 /// })?;
 /// # world.finalize()?; Ok::<(), sendi::Error>(())
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Scope<'s, 'env: 's> {
     comm: &'s Communicator,
     open: &'s Open,
@@ -145,6 +145,7 @@ impl<'s> Scope<'s, '_> {
 }
 
 /// A send in a [`Scope`].
+#[derive(Debug)]
 pub struct ScopedSend<'s>(Option<Entry<'s>>);
 
 impl ScopedSend<'_> {
@@ -158,6 +159,7 @@ impl ScopedSend<'_> {
 }
 
 /// A receive in a [`Scope`], which can give its buffer back before the scope ends.
+#[derive(Debug)]
 pub struct ScopedRecv<'s, D: ?Sized> {
     entry: Entry<'s>,
     comm: &'s Communicator,
@@ -208,6 +210,7 @@ impl<D: ?Sized> InFlight for ScopedRecv<'_, D> {
 }
 
 /// One transfer's place in its scope.
+#[derive(Debug)]
 struct Entry<'s> {
     open: &'s Open,
     key: usize,
@@ -223,6 +226,7 @@ impl Entry<'_> {
     }
 }
 
+#[derive(Debug)]
 struct Transfer {
     request: runtime::Request,
     room: Room,
@@ -234,6 +238,7 @@ thread_local! {
 }
 
 /// The transfers of a scope whose results have not been taken.
+#[derive(Debug)]
 struct Open {
     transfers: RefCell<Slab<Transfer>>,
     call: Call,

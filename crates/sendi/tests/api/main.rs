@@ -24,9 +24,9 @@ fn pattern(len: usize, seed: usize) -> Vec<u8> {
     bytes
 }
 
-/// The other of two ranks.
+/// The other of two ranks, or the only one.
 fn peer(world: &sendi::Communicator) -> usize {
-    world.rank() ^ 1
+    (world.rank() + 1) % world.size()
 }
 
 /// Returns once the other rank has come here, so that everything it sent before has arrived.
