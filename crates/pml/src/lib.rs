@@ -61,6 +61,8 @@ pub struct Pml {
     immediate: Immediate,
     loans: rendezvous::Loans,
     bell: ServiceBell,
+    /// The peers that are held to one transport, with its name.
+    restrictions: rustc_hash::FxHashMap<Rank, String>,
 }
 
 /// All but the transports, so that one of them can report to it while being polled.
@@ -100,6 +102,7 @@ impl Pml {
             immediate: config.immediate,
             loans: Default::default(),
             bell,
+            restrictions: Default::default(),
         }
     }
 

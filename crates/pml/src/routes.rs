@@ -52,18 +52,23 @@ pub struct RouteNames {
     pub eager: Vec<String>,
     /// Share large messages.
     pub bulk: Vec<String>,
+    /// The largest message that send-immediate takes, if any does.
+    pub sendi_limit: Option<usize>,
     /// The largest message that is sent before its receive has matched.
     pub eager_limit: usize,
 }
 
 impl Routes {
     /// Only the nearest class of transports that reaches the peer is used, or even asked.
-    fn compute(transports: &mut Transports, peer: Rank) -> Result<Self, Error> {
+    fn compute(transports: &mut Transports, peer: Rank, only_by: Option<&str>) -> Result<Self, Error> {
         let mut rails: Vec<(Route, String)> = Vec::new();
         let (mut nearest, mut eager_limit) = (None, usize::MAX);
         for (index, transport) in transports.iter_mut().enumerate() {
             if nearest.is_some_and(|class| class < transport.class) {
                 break;
+            }
+            if only_by.is_some_and(|name| name != transport.name) {
+                continue;
             }
             for link in transport.btl.reach(peer)? {
                 nearest = Some(transport.class);
@@ -74,7 +79,8 @@ impl Routes {
             }
         }
         if rails.is_empty() {
-            let tried: Vec<_> = transports.all().iter().map(|transport| transport.name).collect();
+            let all = || transports.all().iter().map(|transport| transport.name).collect();
+            let tried = only_by.map_or_else(all, |name| vec![name]);
             return Err(Error::Failed(format!(
                 "none of the transports {} reaches rank {peer}; unset SENDI_BTL or add one that does",
                 tried.join(", ")
@@ -88,9 +94,11 @@ impl Routes {
         rails.sort_by_key(|(route, _)| route.sendi_below == 0);
         let (sendi, sendi_names): (Vec<Route>, _) =
             rails.iter().filter(|(route, _)| route.sendi_below > 0).cloned().unzip();
+        let sendi_limit = rails.iter().filter_map(|(route, _)| route.sendi_below.checked_sub(1)).max();
         let picked = vec![0; rails.len()];
         let (eager, eager_names) = rails.into_iter().unzip();
-        let names = RouteNames { sendi: sendi_names, eager: eager_names, bulk: bulk_names, eager_limit };
+        let names =
+            RouteNames { sendi: sendi_names, eager: eager_names, bulk: bulk_names, sendi_limit, eager_limit };
         Ok(Self {
             first_sendi: sendi.first().copied().unwrap_or_default(),
             sendi,
@@ -129,7 +137,11 @@ impl Pml {
     #[cold]
     pub(crate) fn reroute(&mut self, peer: Rank) -> bool {
         if self.state.fault.is_none() {
-            match Routes::compute(&mut self.transports, peer) {
+            match Routes::compute(
+                &mut self.transports,
+                peer,
+                self.restrictions.get(&peer).map(String::as_str),
+            ) {
                 Ok(routes) => {
                     routes.eager.iter().for_each(|route| self.transports.start_polling(route));
                     self.state.peers.get(peer).routes = routes;
@@ -144,6 +156,13 @@ impl Pml {
     pub fn routes(&mut self, peer: Rank) -> RouteNames {
         self.route(peer);
         self.state.peers.get(peer).routes.names.clone()
+    }
+
+    /// Reaches `peer` by the named transport alone, so that two can be compared in one job. Both ends do so
+    /// while no large message is under way between them.
+    pub fn restrict(&mut self, peer: Rank, transport: &str) {
+        self.restrictions.insert(peer, transport.into());
+        self.reroute(peer);
     }
 
     /// Maps `len` bytes of `peer`'s shared heap, if the transport that reaches it can.
