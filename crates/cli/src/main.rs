@@ -22,6 +22,8 @@ enum Command {
     Run(Box<run::Options>),
     /// Describes this host's RDMA devices, the transports and the settings.
     Info(info::Options),
+    /// Measures latency, message rate, matching and collectives.
+    Bench(Box<sendi_bench::Options>),
     /// Prints a script that completes sendi's command line.
     Completions {
         /// The shell that will read it.
@@ -47,6 +49,7 @@ impl Command {
         match self {
             Self::Run(options) => options.launch(Vec::new()),
             Self::Info(options) => options.run(),
+            Self::Bench(options) => sendi_bench::run(&options),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "sendi", &mut script);
