@@ -25,6 +25,10 @@ const BUILD_TOOLS: [&str; 10] = [
 /// Two hosts that are both this one. The agent drops the host's name and runs the rest.
 const TWO_HOSTS: &str = r#"_SENDI_TEST_HOSTS=a:2,b:2 _SENDI_TEST_AGENT='sh -c "exec sh -c \"$*\""'"#;
 
+/// Those of the library's multi-process tests that work a transport and are quick under emulation.
+const API_TESTS: &str = "a_ring_of_large_sendrecvs shared_buffers_start a_long_message_stops every_face_of \
+                         on_a_bare_executor threads_share_a_communicator splits_and_subsets";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Use the guest even if this host has an active RDMA port.
@@ -44,12 +48,12 @@ impl Options {
             anyhow::Ok((Executables::build(&shell)?, image.join().expect("no panic")?))
         })?;
 
-        let (rules, jobs) = (tests.named("sendi_verbs")?, tests.named("jobs")?);
+        let (rules, jobs) = (tests.named("sendi_verbs", "lib")?, tests.named("jobs", "test")?);
         cmd!(shell, "{rules} --quiet").run()?;
         if !has_device {
             cmd!(shell, "{jobs} --ignored --nocapture no_device").env("SENDI_BTL", "verbs-rc").run()?;
         }
-        let ports = active_ports(&shell, tests.named("sendi")?)?;
+        let ports = active_ports(&shell, tests.named("sendi", "bin")?)?;
         if self.guest || ports.is_empty() {
             let command = ["bash", "-ec", &tests.script("rxe0", "")?].map(String::from).into();
             return guest::Options { timeout: 900, command }.run();
@@ -78,16 +82,19 @@ struct Executables(Vec<Value>);
 
 impl Executables {
     fn build(shell: &Shell) -> Result<Self> {
-        let packages =
-            ["sendi-cli", "sendi-verbs", "sendi-verbs-tests"].map(|name| format!("--package={name}"));
-        let targets = ["--lib", "--test=device", "--test=jobs", "--test=info"];
+        let packages = ["sendi", "sendi-cli", "sendi-verbs", "sendi-verbs-tests"]
+            .map(|name| format!("--package={name}"));
+        let targets = ["--lib", "--test=api", "--test=device", "--test=jobs", "--test=info"];
         let build = cmd!(shell, "cargo test --no-run --features=verbs {packages...} {targets...}");
         let messages = build.arg("--message-format=json-render-diagnostics").read()?;
         Ok(Self(messages.lines().map(serde_json::from_str).collect::<Result<_, _>>()?))
     }
 
-    fn named(&self, name: &str) -> Result<&str> {
-        let mut artifacts = self.0.iter().filter(|message| message["target"]["name"] == name);
+    fn named(&self, name: &str, kind: &str) -> Result<&str> {
+        let mut artifacts = self
+            .0
+            .iter()
+            .filter(|message| message["target"]["name"] == name && message["target"]["kind"][0] == kind);
         artifacts
             .find_map(|artifact| artifact["executable"].as_str())
             .context(format!("{name} was not built"))
@@ -96,20 +103,19 @@ impl Executables {
     /// The commands that need a device. `port` is an active one, and `skipped` leaves tests out.
     fn script(&self, port: &str, skipped: &str) -> Result<String> {
         let one_port = format!("SENDI_VERBS_PORTS={port}");
-        let mut runs = vec![
-            (String::new(), "device", ""),
-            (String::new(), "info", ""),
-            ("SENDI_BTL=verbs-rc".into(), "jobs", "faults:: death::"),
-        ];
+        let mut runs =
+            vec![(String::new(), "info", ""), ("SENDI_BTL=verbs-rc".into(), "jobs", "faults:: death::")];
         for btl in ["verbs-rc", "verbs-srq"] {
             runs.extend([
                 (format!("SENDI_BTL={btl} {one_port}"), "jobs", "traffic::"),
+                (format!("SENDI_BTL={btl}"), "api", API_TESTS),
                 (format!("SENDI_BTL={btl} SENDI_VERBS_INLINE=0"), "jobs", "traffic::"),
                 (format!("SENDI_BTL=shm,{btl} {TWO_HOSTS}"), "jobs", "traffic::"),
             ]);
         }
+        runs.push((String::new(), "device", ""));
         let line = |(variables, tests, filter): (String, &str, &str)| {
-            let (program, label) = (guest::quote(self.named(tests)?), guest::quote(&variables));
+            let (program, label) = (guest::quote(self.named(tests, "test")?), guest::quote(&variables));
             Ok(format!(
                 "echo \"== [${{SECONDS}}s]\" {label} {tests} {filter}\n\
                  {variables} {program} --quiet --nocapture {filter} {skipped}\n"

@@ -69,3 +69,15 @@ fn the_shared_queue_grows_on_its_limit_event() {
     flood(&mut rig, 1500);
     assert!(count(rig.last(), "receive memory") > memory);
 }
+
+#[test]
+fn idle_connections_give_their_send_buffers_back() {
+    let mut rig = suite(SRQ, 12, &[("SENDI_VERBS_INLINE", "0")]).open();
+    let links: Vec<_> = (1..12).map(|peer| rig.first().link(peer)).collect();
+    rig.settle();
+    // Too few on each for a periodic signal, and with no poll in between while there is room.
+    for link in &links {
+        (0..30).for_each(|head| rig.send(link, head, 8));
+    }
+    rig.until("all has come", |rig| rig.nodes[1..].iter().all(|node| node.inbox.fragments.len() == 30));
+}

@@ -90,7 +90,7 @@ impl<R: Receiving> Transport<R> {
         let (pair, receiving) = port.new_pair(index)?;
         self.connections.push(Connection {
             inline: pair.inline().min(port.inline) as usize,
-            sends: SendQueue::new(pair),
+            sends: SendQueue::new(pair, index),
             receiving,
             stage: Stage::Alone,
             failed: false,

@@ -43,10 +43,10 @@ impl<R: Receiving> Rail<R> {
     pub fn open(index: u8, choice: Choice, secret: [u8; 16], settings: &Settings) -> Result<Self, Error> {
         let adapter = Adapter::open(&choice.device.name)?;
         let greeter = Greeter::new(&adapter, choice.port.number)?;
-        let least_completions = Outbox::BUFFERS + R::shared_capacity(settings);
+        let least_completions = R::shared_capacity(settings);
         let inline = if let Grant::Bytes(bytes) = choice.device.inline { bytes } else { 0 };
         Ok(Self {
-            completions: CompletionQueue::new(&adapter, least_completions.max(1024))?,
+            completions: CompletionQueue::new(&adapter, least_completions + 1024)?,
             receiving: R::open(&adapter, &choice.device, settings)?,
             outbox: Outbox::new(&adapter, inline)?,
             connections: FxHashMap::default(),

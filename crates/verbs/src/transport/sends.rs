@@ -15,7 +15,7 @@ const SIGNAL_INTERVAL: u32 = 32;
 /// A transfer goes in chunks, a few at a time, so that fragments get through in between.
 const CHUNK: usize = 1 << 20;
 const CHUNKS_IN_FLIGHT: u32 = 4;
-/// The periodic ones, the chunks and a probe. Sends from the outbox are counted for the whole port.
+/// The periodic ones, the chunks, and one that is signalled because no other is.
 pub const MOST_SIGNALLED: usize = (DEPTH / SIGNAL_INTERVAL + CHUNKS_IN_FLIGHT + 1) as usize;
 
 /// The bytes of a fragment's header word.
@@ -26,6 +26,8 @@ pub struct Outbox {
     inline: Box<[u8]>,
     buffers: Buffers,
     free: Vec<usize>,
+    /// The connection that last took each buffer.
+    pub holders: [usize; Self::BUFFERS],
     pub requests: u64,
     pub inline_requests: u64,
 }
@@ -38,6 +40,7 @@ impl Outbox {
             inline: vec![0; inline as usize].into(),
             buffers: Buffers::new(adapter, Self::BUFFERS)?,
             free: (0..Self::BUFFERS).collect(),
+            holders: [0; Self::BUFFERS],
             requests: 0,
             inline_requests: 0,
         })
@@ -68,6 +71,7 @@ enum Held {
 /// Requests are numbered from 1, modulo 2³².
 pub struct SendQueue {
     pub pair: QueuePair,
+    connection: usize,
     posted: u32,
     signalled: u32,
     completed: u32,
@@ -77,11 +81,20 @@ pub struct SendQueue {
 }
 
 impl SendQueue {
-    pub fn new(pair: QueuePair) -> Self {
+    pub fn new(pair: QueuePair, connection: usize) -> Self {
         // Just below the wrap, so that every connection crosses it early.
         let start = u32::MAX - 100;
         let (held, transfers) = Default::default();
-        Self { pair, posted: start, signalled: start, completed: start, held, transfers, chunks: 0 }
+        Self {
+            pair,
+            connection,
+            posted: start,
+            signalled: start,
+            completed: start,
+            held,
+            transfers,
+            chunks: 0,
+        }
     }
 
     /// Each method that posts needs this to hold, unless it says otherwise.
@@ -109,9 +122,9 @@ impl SendQueue {
         let buffer = outbox.free.pop().expect("the caller saw a free buffer");
         let span = outbox.buffers.fill(buffer, HEAD + body.len(), |room| assemble(head, body, room));
         outbox.requests += 1;
-        // An unsignalled send keeps its buffer for as long as its connection is idle, so half the buffers
-        // are kept for sends that are sure to give them back.
-        let scarce = outbox.free.len() < Outbox::BUFFERS / 2;
+        outbox.holders[buffer] = self.connection;
+        // An unsignalled send keeps its buffer for as long as its connection is idle.
+        let scarce = outbox.free.len() < Outbox::BUFFERS / 2 && self.signalled == self.completed;
         self.post(Operation::Send { immediate: word }, Payload::Registered(span), scarce)?;
         self.held.push_back((self.posted, Held::Buffer(buffer)));
         Ok(())
@@ -122,7 +135,7 @@ impl SendQueue {
         self.post(Operation::Send { immediate: word }, Payload::Empty, false)
     }
 
-    /// Sees to it that a request is waiting for the peer's adapter, which fails if the peer is gone. A write
+    /// Sees to it that a completion is to come, which frees buffers or shows that the peer is gone. A write
     /// of no bytes needs neither a key nor a buffer there. Needs no room.
     pub fn probe(&mut self, outbox: &mut Outbox) -> Result<(), Error> {
         if self.signalled != self.completed {

@@ -32,7 +32,12 @@ impl<R: Receiving> Transport<R> {
         let connection = &mut self.connections[self.routes[to.0 as usize]];
         let outbox = &mut self.rails[connection.rail].outbox;
         let inline = HEAD + body.len() <= connection.inline;
-        if !(connection.is_open() && connection.sends.has_room() && (inline || outbox.has_buffer())) {
+        if !(connection.is_open() && connection.sends.has_room()) {
+            return Err(Refused::NoRoom);
+        }
+        if !inline && !outbox.has_buffer() {
+            let rail = connection.rail;
+            self.reclaim_buffers(rail);
             return Err(Refused::NoRoom);
         }
         let word = R::spend_credit(&mut connection.receiving).ok_or(Refused::NoRoom)?;
@@ -42,6 +47,15 @@ impl<R: Receiving> Transport<R> {
         };
         self.note(posted);
         Ok(())
+    }
+
+    /// Has every connection that holds a buffer ask for a completion.
+    #[cold]
+    fn reclaim_buffers(&mut self, rail: usize) {
+        let outbox = &mut self.rails[rail].outbox;
+        let mut holders = outbox.holders.into_iter();
+        let posted = holders.try_for_each(|holder| self.connections[holder].sends.probe(outbox));
+        self.note(posted);
     }
 
     pub(super) fn expose_region(&mut self, to: Endpoint, region: Region, access: Access) -> Option<Key> {
