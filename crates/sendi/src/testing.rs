@@ -10,6 +10,7 @@
 //! | `_SENDI_TEST_HOSTS` | hosts that share the build directory, as for `sendi run -H`; each gets a rank in turn |
 //! | `_SENDI_TEST_AGENT` | the command that reaches them, as for `--launch-agent` |
 //! | `_SENDI_TEST_LAUNCHER` | a shell command, such as `srun --mpi=pmi2`, to which `-n N` and the test are added |
+//! | `_SENDI_TEST_SLOWDOWN` | a whole number that multiplies every time limit, as under emulation |
 //! | `_SENDI_TEST_WRAPPER` | words to put before each rank's executable, such as `valgrind -q` |
 
 use std::collections::BTreeMap;
@@ -153,7 +154,9 @@ impl Test {
         }
         let program =
             Program { ranks, path: command.remove(0), args: command, env: self.env.clone(), directory: None };
-        let (timeout, keeper) = (Some(self.timeout), Some(self.command("keeper")));
+        let slowdown =
+            env::var("_SENDI_TEST_SLOWDOWN").map_or(1, |text| text.parse().expect("a whole number"));
+        let (timeout, keeper) = (Some(self.timeout * slowdown), Some(self.command("keeper")));
         let outcome =
             Job { hosts, timeout, output, keeper, forward_signals: false, ..Job::new(vec![program]) }.run();
 

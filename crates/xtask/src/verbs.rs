@@ -26,8 +26,8 @@ const BUILD_TOOLS: [&str; 10] = [
 const TWO_HOSTS: &str = r#"_SENDI_TEST_HOSTS=a:2,b:2 _SENDI_TEST_AGENT='sh -c "exec sh -c \"$*\""'"#;
 
 /// Those of the library's multi-process tests that work a transport and are quick under emulation.
-const API_TESTS: &str = "a_ring_of_large_sendrecvs shared_buffers_start a_long_message_stops every_face_of \
-                         on_a_bare_executor threads_share_a_communicator splits_and_subsets";
+const API_TESTS: &str =
+    "a_ring_of_large_sendrecvs shared_buffers_start every_face_of on_a_bare_executor threads_share_a";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -121,6 +121,7 @@ impl Executables {
                  {variables} {program} --quiet --nocapture {filter} {skipped}\n"
             ))
         };
-        runs.into_iter().map(line).collect()
+        let lines = runs.into_iter().map(line).collect::<Result<String>>()?;
+        Ok(format!("export _SENDI_TEST_SLOWDOWN=4\n{lines}"))
     }
 }

@@ -7,6 +7,8 @@ mod rails;
 mod registration;
 mod scale;
 
+use std::time::Duration;
+
 use sendi_btl::Component;
 use sendi_btl::conformance::{Node, Suite};
 use sendi_btl_verbs_rc::COMPONENT as RC;
@@ -24,7 +26,11 @@ fn suite(component: Component, ranks: usize, settings: &[(&str, &str)]) -> Suite
     let Choice { device, port, .. } = &ports()[0];
     let label = device.label(port);
     let settings = [&[("SENDI_VERBS_PORTS", label.as_str())], settings].concat();
-    Suite::new(component, &vec![0; ranks]).settings(&settings).watches()
+    on_every_port(component, ranks).settings(&settings)
+}
+
+fn on_every_port(component: Component, ranks: usize) -> Suite {
+    Suite::new(component, &vec![0; ranks]).patience(Duration::from_secs(300)).watches()
 }
 
 fn fact(node: &Node, name: &str) -> String {
@@ -47,8 +53,8 @@ macro_rules! conformance {
 }
 
 conformance! {
-    rc: Suite::new(RC, &[0, 0, 0]).watches();
-    srq: Suite::new(SRQ, &[0, 0, 0]).watches();
+    rc: on_every_port(RC, 3);
+    srq: on_every_port(SRQ, 3);
     rc_without_inline: suite(RC, 2, &[("SENDI_VERBS_INLINE", "0")]);
     srq_without_inline: suite(SRQ, 2, &[("SENDI_VERBS_INLINE", "0")]);
 }

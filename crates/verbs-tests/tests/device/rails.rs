@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sendi_btl::conformance::Suite;
 use sendi_btl::settings::Settings;
 use sendi_btl::{Btl, Component, Directory, Error, Rank, Setup};
 
-use crate::{RC, SRQ, count, fact, ports, suite};
+use crate::{RC, SRQ, count, fact, on_every_port, ports, suite};
 
 /// Damages addresses as they are read.
 struct Damaging(Arc<dyn Directory>, fn(&mut [u8]));
@@ -53,7 +52,7 @@ mod two_ports {
     #[test]
     fn each_port_is_a_rail_that_both_ends_name_alike() {
         for component in [RC, SRQ] {
-            let mut rig = Suite::new(component, &[0, 1]).open();
+            let mut rig = on_every_port(component, 2).open();
             let (there, back) = (rig.first().btl.reach(1).unwrap(), rig.last().btl.reach(0).unwrap());
             assert!(there.len() == ports().len() && there[0].id != there[1].id, "{there:?}");
             for (link, other) in there.iter().zip(&back) {
@@ -72,7 +71,7 @@ mod two_ports {
             let settings = Settings::read(RC.settings, [("SENDI_VERBS_PORTS", own.device.label(&own.port))]);
             (RC.open)(&Setup { settings: settings.unwrap(), ..setup.clone() })
         };
-        let mut rig = Suite::new(Component { open, ..RC }, &[0, 1]).open();
+        let mut rig = on_every_port(Component { open, ..RC }, 2).open();
         rig.connect();
         assert_ne!(fact(rig.first(), "device"), fact(rig.last(), "device"));
     }
@@ -81,7 +80,7 @@ mod two_ports {
     fn a_rail_that_gets_no_answer_is_bypassed() {
         // An address ends with the last port's queue pair number.
         let open = |setup: &Setup| open_with_damage(setup, |address| address[address.len() - 1] ^= 0x40);
-        let mut rig = Suite::new(Component { open, ..RC }, &[0, 1]).open();
+        let mut rig = on_every_port(Component { open, ..RC }, 2).open();
         let links = rig.first().btl.reach(1).unwrap();
         let (silent, working) = links.split_last().unwrap();
         rig.send(silent, 1, 8);

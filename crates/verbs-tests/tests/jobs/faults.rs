@@ -23,7 +23,7 @@ fn no_device(_: &Communicator) {}
 #[ignore = "needs a low limit"]
 fn too_little_locked_memory(_: &Communicator) {}
 
-#[sendi::test(ranks = 2, timeout = 200, env = [("SENDI_BTL", "verbs-rc")])]
+#[sendi::test(ranks = 2, env = [("SENDI_BTL", "verbs-rc")])]
 #[ignore = "needs a low limit"]
 fn what_cannot_be_pinned_travels_in_fragments(world: &Communicator) -> Result<()> {
     let (bytes, peer) = (pattern(1, 3 << 20), 1 - world.rank());
@@ -59,7 +59,7 @@ fn a_low_locked_memory_limit() {
     }
 }
 
-#[sendi::test(ranks = 4, timeout = 200, env = [("SENDI_BTL", ""), ("SENDI_VERBS_GID_INDEX", "255")])]
+#[sendi::test(ranks = 4, env = [("SENDI_BTL", ""), ("SENDI_VERBS_GID_INDEX", "255")])]
 #[ignore = "needs two hosts"]
 fn on_tcp(world: &Communicator) -> Result<()> {
     world.barrier()

@@ -8,7 +8,7 @@ use crate::count;
 /// Inline, one buffer, several, the largest eager message, and rendezvous in one chunk and in more.
 const SIZES: [usize; 9] = [0, 8, 1 << 20 | 3, 300, 4152, 70_001, 4153, 32 << 10, 1];
 
-#[sendi::test(ranks = 4, timeout = 200)]
+#[sendi::test(ranks = 4)]
 fn all_pairs_exchange_every_size_in_order(world: &Communicator) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
     let message = |from: usize, to: usize, len| pattern((from * size + to) as u64, len);
@@ -26,7 +26,7 @@ fn all_pairs_exchange_every_size_in_order(world: &Communicator) -> Result<()> {
     Ok(())
 }
 
-#[sendi::test(ranks = 2, timeout = 200)]
+#[sendi::test(ranks = 2)]
 fn a_stream_of_small_messages_costs_about_one_request_each(world: &Communicator) -> Result<()> {
     const MESSAGES: u64 = 2000;
     let costs = || ["work requests", "completions"].map(count);
