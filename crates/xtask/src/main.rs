@@ -4,6 +4,7 @@ mod c_library;
 mod cluster;
 mod guest;
 mod install;
+mod instructions;
 mod mpi4py;
 mod packages;
 mod verbs;
@@ -25,6 +26,8 @@ enum Task {
     TestC(c_library::Options),
     /// Runs the tests of mpi4py on the C library.
     TestMpi4py(mpi4py::Options),
+    /// Counts the instructions of a small send and receive, and fails above a ceiling.
+    CountInstructions,
     /// Installs those of these Debian packages that are missing.
     Packages(packages::Options),
     /// Tests the verbs transports on this host's RDMA device, or else in the guest.
@@ -40,6 +43,7 @@ fn main() -> anyhow::Result<()> {
         Task::TestCluster(options) => options.run(),
         Task::TestC(options) => options.run(),
         Task::TestMpi4py(options) => options.run(),
+        Task::CountInstructions => instructions::count(),
         Task::Packages(options) => options.run(),
         Task::TestVerbs(options) => options.run(),
         Task::Guest(options) => options.run(),
