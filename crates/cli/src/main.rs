@@ -24,6 +24,11 @@ enum Command {
     Info(info::Options),
     /// Measures latency, message rate, matching and collectives.
     Bench(Box<sendi_bench::Options>),
+    /// Shows what each rank of your running jobs is doing or waiting for.
+    Status {
+        /// The process id of one job's `sendi run` (default: all that you started from this host).
+        job: Option<u32>,
+    },
     /// Prints a script that completes sendi's command line.
     Completions {
         /// The shell that will read it.
@@ -50,13 +55,18 @@ impl Command {
             Self::Run(options) => options.launch(Vec::new()),
             Self::Info(options) => options.run(),
             Self::Bench(options) => sendi_bench::run(&options),
+            Self::Status { job } => print(sendi_launch::status(job)?.as_bytes()),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "sendi", &mut script);
-                io::stdout().write_all(&script).map_err(|error| Failure::new(1, error.to_string()))
+                print(&script)
             }
         }
     }
+}
+
+fn print(bytes: &[u8]) -> Result<(), Failure> {
+    io::stdout().write_all(bytes).map_err(|error| Failure::new(1, error.to_string()))
 }
 
 fn report(failure: Failure) -> ExitCode {

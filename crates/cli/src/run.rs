@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueHint};
 use sendi::btl::settings::Settings;
 use sendi_launch::hosts::MAX_RANKS;
-use sendi_launch::{Failure, HostOptions, Job, Output, Program};
+use sendi_launch::{Diagnosis, Failure, HostOptions, Job, Output, Program};
 
 use crate::{dialect, duration};
 
@@ -42,6 +42,8 @@ pub struct Options {
     show_routes: bool,
     #[command(flatten)]
     hosts: HostOptions,
+    #[command(flatten)]
+    diagnosis: Diagnosis,
 }
 
 /// One program of a job. The first one's variables and directory are the defaults of the others.
@@ -94,8 +96,15 @@ impl Options {
         let parts = [Part { export: Vec::new(), ..self.first }].into_iter().chain(later);
         let programs = parts.map(|part| part.into_program(&common)).collect::<Result<_, _>>()?;
         let output = Output::Merged { tagged: self.tag_output };
-        Job { hosts: self.hosts, timeout: self.timeout, output, forward_input: true, ..Job::new(programs) }
-            .run()
+        Job {
+            hosts: self.hosts,
+            timeout: self.timeout,
+            diagnosis: self.diagnosis,
+            output,
+            forward_input: true,
+            ..Job::new(programs)
+        }
+        .run()
     }
 }
 

@@ -37,7 +37,7 @@ pub struct Inquiry {
     survey: u32,
     answers: Vec<Option<Snapshot>>,
     unanswered: usize,
-    earliest_survey: Option<Instant>,
+    earliest_survey: Instant,
     standstill: Option<Standstill>,
     has_suspected: bool,
 }
@@ -51,13 +51,13 @@ struct Standstill {
 
 impl Inquiry {
     /// For a job of `size` ranks.
-    pub fn new(size: usize) -> Self {
+    pub fn new(size: usize, now: Instant) -> Self {
         Self {
             stalled: vec![false; size],
             survey: 0,
             answers: Vec::new(),
             unanswered: 0,
-            earliest_survey: None,
+            earliest_survey: now,
             standstill: None,
             has_suspected: false,
         }
@@ -68,16 +68,16 @@ impl Inquiry {
         self.stalled[rank as usize] = true;
     }
 
-    /// When to [`begin_survey`](Self::begin_survey), as things stand.
-    pub fn next_survey(&self, now: Instant) -> Option<Instant> {
-        self.stalled.iter().all(|&stalled| stalled).then(|| self.earliest_survey.unwrap_or(now))
+    /// When to [`begin_survey`](Self::begin_survey), as things stand. It may be in the past.
+    pub fn next_survey(&self) -> Option<Instant> {
+        self.stalled.iter().all(|&stalled| stalled).then_some(self.earliest_survey)
     }
 
     /// Gives the number to send to every rank. It may be called at any time, and drops an open survey.
     pub fn begin_survey(&mut self, now: Instant) -> u32 {
         self.survey = self.survey.wrapping_add(1);
         (self.answers, self.unanswered) = (vec![None; self.stalled.len()], self.stalled.len());
-        self.earliest_survey = Some(now + EXPIRY);
+        self.earliest_survey = now + EXPIRY;
         self.survey
     }
 
@@ -103,10 +103,12 @@ impl Inquiry {
     fn judge(&mut self, now: Instant) -> Option<Verdict> {
         let ranks: Vec<_> = self.answers.iter().flatten().cloned().collect();
         let earlier = self.standstill.take();
-        self.earliest_survey = Some(now + if earlier.is_some() { INTERVAL } else { CONFIRMATION });
+        self.earliest_survey = now + INTERVAL;
         if !stands_still(&ranks) {
-            self.earliest_survey = Some(now + INTERVAL / 2);
             return None;
+        }
+        if earlier.is_none() {
+            self.earliest_survey = now + CONFIRMATION;
         }
         let same = |(before, after): (&Snapshot, &Snapshot)| before.pulse == after.pulse;
         let Some(earlier) = earlier.filter(|earlier| earlier.ranks.iter().zip(&ranks).all(same)) else {
@@ -141,12 +143,12 @@ mod tests {
 
     /// The verdicts of ten surveys, before each of which `change` may alter rank 0 of a cycle.
     fn verdicts(mut change: impl FnMut(&mut Snapshot, u32)) -> Vec<(u32, Verdict)> {
-        let (mut inquiry, mut now) = (Inquiry::new(2), Instant::now());
+        let mut inquiry = Inquiry::new(2, Instant::now());
         let mut ranks = [blocked("recv", receive(1, 0)), blocked("recv", receive(0, 0))];
         let mut verdicts = Vec::new();
         (0..2).for_each(|rank| inquiry.stalled(rank));
         for _ in 0..10 {
-            now = inquiry.next_survey(now).unwrap();
+            let now = inquiry.next_survey().unwrap();
             let survey = inquiry.begin_survey(now);
             change(&mut ranks[0], survey);
             assert_eq!(inquiry.answer(1, survey, ranks[1].clone(), now), None);
@@ -188,14 +190,15 @@ mod tests {
 
     #[test]
     fn nobody_is_asked_while_a_rank_works_and_late_answers_do_not_count() {
-        let (mut inquiry, now) = (Inquiry::new(2), Instant::now());
+        let now = Instant::now();
+        let mut inquiry = Inquiry::new(2, now);
         inquiry.stalled(0);
-        assert_eq!(inquiry.next_survey(now), None);
+        assert_eq!(inquiry.next_survey(), None);
         inquiry.stalled(1);
         let (old, new) = (inquiry.begin_survey(now), inquiry.begin_survey(now));
         inquiry.answer(0, old, finalized(), now);
         inquiry.answer(1, new, Snapshot::default(), now);
         assert!(!inquiry.is_answered());
-        assert_eq!(inquiry.next_survey(now), None);
+        assert_eq!(inquiry.next_survey(), None);
     }
 }

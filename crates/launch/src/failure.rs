@@ -24,6 +24,8 @@ pub struct Failure {
 impl Failure {
     /// The status when the job ran out of time, as that of `timeout`.
     pub const TIMED_OUT: u8 = 124;
+    /// The status when no rank could ever go on.
+    pub const DEADLOCKED: u8 = 123;
 
     /// A failure that is no rank's fault.
     pub fn new(status: u8, message: impl Into<String>) -> Self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, HostOptions};
+use crate::{Diagnosis, Failure, HostOptions};
 
 /// The only argument of a keeper that is started the default way.
 pub const KEEPER_FLAG: &str = "--keeper";
@@ -55,6 +55,8 @@ pub struct Job {
     pub hosts: HostOptions,
     /// How long the job may take.
     pub timeout: Option<Duration>,
+    /// What to find out about it.
+    pub diagnosis: Diagnosis,
     /// Where the output goes.
     pub output: Output,
     /// Whether rank 0 gets the launcher's standard input.
@@ -73,6 +75,7 @@ impl Job {
             programs,
             hosts: HostOptions::default(),
             timeout: None,
+            diagnosis: Diagnosis::default(),
             output: Output::Merged { tagged: false },
             forward_input: false,
             forward_signals: true,

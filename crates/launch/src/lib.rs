@@ -10,6 +10,7 @@
 //! must then call [`keep`].
 
 mod channel;
+mod diagnosis;
 mod failure;
 mod front;
 pub mod hosts;
@@ -17,11 +18,14 @@ mod job;
 mod keeper;
 mod protocol;
 mod pulse;
+mod status;
 #[allow(unsafe_code)]
 mod sys;
 mod watch;
 
+pub use diagnosis::Diagnosis;
 pub use failure::Failure;
 pub use hosts::{BindTo, HostOptions, MapBy};
 pub use job::{Job, KEEPER_FLAG, Output, Program, Stream};
 pub use keeper::keep;
+pub use status::status;

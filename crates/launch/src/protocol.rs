@@ -34,6 +34,8 @@ pub enum Order {
     Release,
     /// Passes a signal on to every rank.
     Signal(i32),
+    /// Asks every rank for a snapshot, under this number.
+    Survey(u32),
     /// Ends the ranks.
     Stop,
 }
@@ -64,6 +66,12 @@ pub enum Report {
     /// A rank has exited, and will enter no more barriers.
     Left {
         rank: u32,
+    },
+    /// What a rank said on its line for diagnosis.
+    Note {
+        rank: u32,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
     },
     Failed(Fault),
     /// The keeper's last word: no process of the job is left on its host.
@@ -100,6 +108,7 @@ pub struct Plan {
     /// For each `Stream`, whether it ends at a terminal.
     pub terminals: [bool; 2],
     pub has_input: bool,
+    pub diagnosis: sendi_diagnose::Options,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

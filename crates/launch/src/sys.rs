@@ -21,8 +21,8 @@ pub struct Birth {
     pub blocked: Option<SigSet>,
     /// The signal that it gets when the spawning thread ends.
     pub orphan_signal: Option<Signal>,
-    /// A descriptor that it keeps across exec.
-    pub inherited: Option<OwnedFd>,
+    /// The descriptors that it keeps across exec.
+    pub inherited: Vec<OwnedFd>,
     pub cpus: Option<CpuSet>,
     /// Its soft and hard limits on descriptors.
     pub file_limits: Option<(u64, u64)>,
@@ -46,7 +46,7 @@ impl Birth {
         if getppid() != parent {
             return Err(Errno::ESRCH);
         }
-        if let Some(fd) = &self.inherited {
+        for fd in &self.inherited {
             fcntl(fd, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }
         if let Some(cpus) = &self.cpus {

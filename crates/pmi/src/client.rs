@@ -1,6 +1,6 @@
 //! A rank's end of the protocol.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use crate::connection::{Connection, unexpected};
@@ -75,6 +75,12 @@ impl Client {
     /// The keeper's process id when the launcher is `sendi run`, which ends the job when a rank dies.
     pub fn keeper(&self) -> Option<u32> {
         self.keeper
+    }
+
+    /// Another descriptor that `sendi run` opened for this rank, whose number is in `variable`.
+    pub fn inherit(&self, variable: &str) -> Option<OwnedFd> {
+        self.keeper?;
+        sys::adopt(std::env::var(variable).ok()?.parse().ok()?).ok()
     }
 
     /// Each rank's host, numbered from 0 in order of appearance. Every rank must call it, outside a

@@ -6,7 +6,7 @@ use crate::progress::{Chore, Control};
 use crate::recv::Content;
 use crate::rendezvous::Offer;
 use crate::wire::{self, Head, Kind, Long, RailKey};
-use crate::{Envelope, Request, SEQUENCE_SPAN, State};
+use crate::{Envelope, Passage, Request, SEQUENCE_SPAN, State};
 
 /// An eager message of which some fragments have arrived.
 pub struct Assembly {
@@ -28,7 +28,7 @@ enum Destination {
 impl Sink for State {
     fn fragment(&mut self, from: Rank, head: u64, body: &[u8]) -> Flow {
         let head = Head(head);
-        if self.is_next_short(from, head) {
+        if self.tracer.is_none() && self.is_next_short(from, head) {
             return self.whole_message(head.envelope(from), body, None);
         }
         self.any_fragment(from, head, body)
@@ -107,13 +107,17 @@ impl State {
     fn in_turn(&mut self, from: Rank, head: Head, body: &[u8]) -> Option<Flow> {
         let kind = head.kind()?;
         match kind {
-            Kind::Short => return Some(self.whole_message(head.envelope(from), body, None)),
+            Kind::Short => {
+                self.trace(Passage::Arrived, head.envelope(from), body.len());
+                return Some(self.whole_message(head.envelope(from), body, None));
+            }
             Kind::More => return self.continue_assembly(from, body),
             _ => {}
         }
         let (payload, long) = wire::split::<Long>(body)?;
         let (envelope, len, sender) =
             (long.envelope(from), long.len as usize, Request::from_bits(long.sender));
+        self.trace(Passage::Arrived, envelope, len);
         if kind != Kind::Eager {
             if kind == Kind::Starved
                 && let Some(credit) = self.peers.get(from).account.starved(&mut self.spare_credit)

@@ -3,7 +3,7 @@
 use sendi_btl::{Error, Flow, Rank, Sink};
 
 use crate::wire::Head;
-use crate::{Buffer, Envelope, Immediate, Outcome, Pml, Request, State};
+use crate::{Buffer, Envelope, Outcome, Pml, Request, State};
 
 /// Stands in for the state during a poll, for as long as the one receive of the rank is not posted.
 struct Expecting<'a> {
@@ -21,7 +21,7 @@ impl Pml {
         if let Some(position) = state.unexpected.find_message(from) {
             return self.recv_waiting(position, into.moved());
         }
-        if self.immediate != Immediate::Early || !state.posted.is_empty() || !state.blocked.is_empty() {
+        if !self.tries_early || !state.posted.is_empty() || !state.blocked.is_empty() {
             return Err(self.recv(from, into));
         }
         let mut expecting = Expecting { state, from, into, result: None };

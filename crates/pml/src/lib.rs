@@ -15,6 +15,7 @@ mod credit;
 mod deal;
 mod envelope;
 mod expect;
+mod inspect;
 mod matching;
 mod peer;
 mod progress;
@@ -27,11 +28,13 @@ mod stripe;
 mod transports;
 mod wire;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 
 pub use buffer::{Allocation, Buffer};
 pub use counters::{Counters, Path, Traffic, TransportCounters};
 pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Immediate, Mode, Outcome};
+pub use inspect::{Passage, Pending, Sought, Tracer};
 pub use recv::Message;
 pub use request::Request;
 pub use routes::RouteNames;
@@ -59,6 +62,11 @@ pub struct Pml {
     transports: transports::Transports,
     state: State,
     immediate: Immediate,
+    /// Whether the policy is [`Immediate::Early`] and nothing has to look at each message.
+    tries_early: bool,
+    strict: bool,
+    sought_request: Cell<Option<Request>>,
+    sought_message: Option<Envelope>,
     loans: rendezvous::Loans,
     bell: ServiceBell,
     /// The peers that are held to one transport, with its name.
@@ -79,6 +87,7 @@ struct State {
     spare_credit: usize,
     fragments_received: u64,
     fault: Option<Error>,
+    tracer: Option<Tracer>,
 }
 
 impl Pml {
@@ -95,20 +104,20 @@ impl Pml {
             spare_credit,
             fragments_received: 0,
             fault: None,
+            tracer: None,
         };
         Self {
             transports: transports::Transports::new(transports),
             state,
             immediate: config.immediate,
+            tries_early: config.immediate == Immediate::Early,
+            strict: false,
+            sought_request: Cell::new(None),
+            sought_message: None,
             loans: Default::default(),
             bell,
             restrictions: Default::default(),
         }
-    }
-
-    /// Changes when send-immediate is tried. Ranks need not agree on it.
-    pub fn set_immediate(&mut self, immediate: Immediate) {
-        self.immediate = immediate;
     }
 
     /// The transports, for their descriptors and facts.

@@ -117,15 +117,22 @@ impl Pml {
 
     /// The message that a receive from `from` would take now.
     pub fn probe(&mut self, from: Envelope) -> Option<Outcome> {
-        let position = self.state.unexpected.find_message(from)?;
+        let position = self.seek(from)?;
         let (envelope, content) = self.state.unexpected.get(position);
         Some(Outcome::of(envelope, content.len()))
     }
 
     /// A matched probe: no other receive can take the message that it finds.
     pub fn claim(&mut self, from: Envelope) -> Option<Message> {
-        let position = self.state.unexpected.find_message(from)?;
+        let position = self.seek(from)?;
         Some(self.state.take_message(position))
+    }
+
+    #[inline]
+    fn seek(&mut self, from: Envelope) -> Option<usize> {
+        let position = self.state.unexpected.find_message(from);
+        self.sought_message = position.is_none().then_some(from);
+        position
     }
 
     /// Starts to receive a claimed message into `into`.

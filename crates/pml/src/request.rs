@@ -165,6 +165,10 @@ impl Requests {
         slot
     }
 
+    pub fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
     /// The requests that nobody will take.
     pub fn detached(&self) -> impl Iterator<Item = &Slot> {
         let detached = self.watchers.iter().filter(|(_, watcher)| matches!(watcher, Watcher::Release(_)));
@@ -227,7 +231,7 @@ impl Requests {
     #[inline(always)]
     pub fn remove(&mut self, request: Request) {
         let slot = self.slot(request);
-        (slot.name, slot.stage) = (request.successor(), Stage::Free);
+        (slot.name, slot.stage, slot.synchronous) = (request.successor(), Stage::Free, false);
         slot.buffer.release();
         if slot.allocates.take().is_some() {
             self.drop_allocation(request);
@@ -261,7 +265,12 @@ impl Pml {
     /// How the request ended, if it has.
     #[inline]
     pub fn peek(&self, request: Request) -> Option<Outcome> {
-        self.state.requests.slots.get(request.index()).filter(|slot| slot.name == request)?.outcome()
+        let outcome =
+            self.state.requests.slots.get(request.index()).filter(|slot| slot.name == request)?.outcome();
+        if outcome.is_none() {
+            self.sought_request.set(Some(request));
+        }
+        outcome
     }
 
     /// How the request ended, if it has; it is then freed.

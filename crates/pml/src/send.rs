@@ -9,7 +9,7 @@ use crate::request::Stage;
 use crate::routes::{Route, Routes};
 use crate::transports::Transports;
 use crate::wire::{Head, Kind, Long};
-use crate::{Buffer, Envelope, Immediate, Mode, Path, Pml, Request, credit, stripe};
+use crate::{Buffer, Envelope, Immediate, Mode, Passage, Path, Pml, Request, credit, stripe};
 
 impl Pml {
     /// Starts a send. `None` means that it is complete already, and no request is left to take.
@@ -33,7 +33,7 @@ impl Pml {
         if !self.route(to.peer) || self.immediate == Immediate::Off {
             return false;
         }
-        match Head::short(to) {
+        let sent = match Head::short(to) {
             Some(head) => self.walk_sendi_list(to.peer, head, bytes.len(), Body::Bytes(bytes)),
             None => {
                 let long = Long::new(to, bytes.len(), None);
@@ -45,14 +45,18 @@ impl Pml {
                 let body = Body::Packed { len: bytes.len() + size_of::<Long>(), write };
                 self.walk_sendi_list(to.peer, Head::new(Kind::Eager, 0), bytes.len(), body)
             }
+        };
+        if sent {
+            self.state.trace(Passage::Sent, to, bytes.len());
         }
+        sent
     }
 
     /// The fast path: the first step of [`walk_sendi_list`](Self::walk_sendi_list), which is nearly always the last.
     #[inline(always)]
     fn send_on_first_rail(&mut self, to: Envelope, bytes: &[u8]) -> bool {
-        let (Immediate::Early, Some(head), Some(peer)) =
-            (self.immediate, Head::short(to), self.state.peers.known(to.peer))
+        let (true, Some(head), Some(peer)) =
+            (self.tries_early, Head::short(to), self.state.peers.known(to.peer))
         else {
             return false;
         };
@@ -73,7 +77,7 @@ impl Pml {
 
     #[inline(never)]
     fn send_otherwise(&mut self, to: Envelope, from: Buffer, mode: Mode) -> Option<Request> {
-        let head = Head::short(to).filter(|_| mode == Mode::Standard && self.immediate == Immediate::Early);
+        let head = Head::short(to).filter(|_| mode == Mode::Standard && self.tries_early);
         let len = from.len();
         if head.is_some_and(|head| {
             with_body(&from, 0..len, &[], |body| self.walk_sendi_list(to.peer, head, len, body))
@@ -85,6 +89,7 @@ impl Pml {
 
     fn send_with_request(&mut self, to: Envelope, from: Buffer, mode: Mode) -> Option<Request> {
         let len = from.len();
+        self.state.trace(Passage::Sent, to, len);
         let routed = self.route(to.peer);
         let peer = self.state.peers.get(to.peer);
         if len <= peer.routes.eager_limit && peer.credit < credit::cost(len) {
@@ -92,7 +97,7 @@ impl Pml {
             self.progress();
         }
         let (request, slot) = self.state.requests.insert(Stage::Queued, to, from);
-        (slot.len, slot.remaining, slot.synchronous) = (len, len, mode == Mode::Synchronous);
+        (slot.len, slot.remaining, slot.synchronous) = (len, len, mode == Mode::Synchronous || self.strict);
         if routed {
             self.state.peers.get(to.peer).sends.push_back(request);
             self.drain(to.peer);

@@ -5,6 +5,7 @@ use std::task::Waker;
 
 use sendi_pml::Pml;
 
+use crate::diagnosis::Stall;
 use crate::lock::BiasedLock;
 use crate::sleep::Sleepers;
 use crate::{Error, Phase, lifecycle, task};
@@ -12,6 +13,7 @@ use crate::{Error, Phase, lifecycle, task};
 pub struct Engine {
     pub pml: Pml,
     pub sleepers: Sleepers,
+    pub stall: Stall,
     /// Counts the polls by waiting threads in which something moved.
     pub moves: u64,
 }

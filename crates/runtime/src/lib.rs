@@ -3,6 +3,7 @@
 //! The Rust and C libraries are both written on this. A failure of a transport ends the job, so the only
 //! errors that callers see are those of start-up, and use before it or after [`finalize`].
 
+mod diagnosis;
 mod directory;
 mod engine;
 mod future;
@@ -18,11 +19,13 @@ mod wait;
 
 use std::panic::Location;
 
+pub use diagnosis::name_context;
 pub use engine::with;
 pub use future::{Patience, poll_request};
 pub use lifecycle::{Phase, ThreadLevel, abort, app_number, finalize, init, job, phase, thread_level};
 pub use selection::{BTL, IMMEDIATE, settings};
 pub use sendi_btl::{Component, Job, Rank};
+pub use sendi_diagnose::list_ranks;
 pub use sendi_pml::*;
 pub use task::{Task, completion, spawn};
 pub use wait::{progress, recv, send, wait_until, wait_until_deadline};

@@ -15,6 +15,7 @@ use sendi_btl::{Component, Job, Setup};
 use sendi_pmi::{Aborter, Client};
 use sendi_pml::Pml;
 
+use crate::diagnosis::{self, Sleeper, Stall};
 use crate::directory::{Addresses, Launcher};
 use crate::engine::{ENGINE, Engine, with, with_engine};
 use crate::service::{self, Service};
@@ -62,6 +63,8 @@ static PHASE: AtomicU8 = AtomicU8::new(Phase::Fresh as u8);
 /// Whether this rank has told the launcher that it is done, after which peers may go. PAIR(phase) too.
 static LEAVING: AtomicBool = AtomicBool::new(false);
 
+pub const FINALIZE: Call = Call { name: "finalize", location: None };
+
 /// How long a launcher gets to report a rank's death, which it can explain better than a peer can.
 const REPORT_GRACE: Duration = Duration::from_millis(700);
 /// How long after one rank has left the last barrier the others must have heard that it is over.
@@ -108,6 +111,7 @@ pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error>
         None => Job { rank: 0, hosts: [0].into() },
     };
     let app_number = client.as_ref().map_or(0, Client::app_number);
+    diagnosis::log::start(&settings, job.rank);
     let keeper = client.as_ref().and_then(Client::keeper);
     let launcher = Arc::new(Mutex::new(Launcher::new(client)));
     ENGINE.bias_to_this_thread();
@@ -131,9 +135,11 @@ pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error>
     }
     launcher.lock().publish(&transports).map_err(Error::failed)?;
 
-    let pml = Pml::new(selection::config(&settings, &job), transports, service.bell.clone());
+    let mut pml = Pml::new(selection::config(&settings, &job), transports, service.bell.clone());
+    let line = diagnosis::open(launcher.lock().client.as_ref(), threads, &mut pml);
+    line.map_or(Ok(()), |line| service.alarm.add(line)).map_err(cannot_prepare)?;
     let alarm = sleepers.alarm.clone();
-    *ENGINE.lock() = Some(Engine { pml, sleepers, moves: 0 });
+    *ENGINE.lock() = Some(Engine { pml, sleepers, stall: Stall::default(), moves: 0 });
     let service = Mutex::new(Some(service.start(alarm).map_err(cannot_prepare)?));
     let Membership { job, .. } = MEMBERSHIP.get_or_init(|| Membership {
         job,
@@ -175,19 +181,20 @@ fn describe_routes(pml: &mut Pml, job: &Job) -> String {
 
 /// Leaves the job. Returns once what this rank sent has left, and every rank has got as far.
 pub fn finalize() -> Result<(), Error> {
-    let call = Call { name: "finalize", location: None };
     // The end of deferred work is no event that wakes a sleeper, hence the short deadlines.
     let drained = |pml: &mut Pml| pml.is_settled().then_some(());
-    while wait_until_deadline(call, Instant::now() + Duration::from_millis(10), drained)?.is_none() {}
+    while wait_until_deadline(FINALIZE, Instant::now() + Duration::from_millis(10), drained)?.is_none() {}
     if PHASE.swap(Phase::Finalized as u8, AcqRel) != Phase::Running as u8 {
         return Err(Error::Finalized);
     }
     let membership = MEMBERSHIP.get().expect("was running");
     LEAVING.store(true, Release);
+    diagnosis::finalizing();
     let mut client = membership.launcher.lock().client.take();
     if let Some(client) = &mut client {
         meet_the_others(client)?;
     }
+    diagnosis::farewell();
     let engine = ENGINE.lock().take();
     if let Some(mut engine) = engine {
         engine.sleepers.nudge();
@@ -209,9 +216,10 @@ fn meet_the_others(client: &mut Client) -> Result<(), Error> {
         poll(&mut [PollFd::new(client.as_fd(), PollFlags::POLLIN)], within).is_ok_and(|ready| ready > 0)
     };
     while !is_over(Duration::ZERO) {
-        let (events, fault) = with_engine(|engine| (engine.events(), engine.pml.fault().cloned()))?;
+        let (events_seen, fault) = with_engine(|engine| (engine.events(), engine.pml.fault().cloned()))?;
+        let sleeper = Sleeper { call: FINALIZE, has_timeout: false, sought: None, events_seen };
         match fault {
-            None => sleep::sleep(events, Some(Instant::now() + BARRIER_GRACE / 3))?,
+            None => sleep::sleep(sleeper, Some(Instant::now() + BARRIER_GRACE / 3))?,
             // A peer that has gone has either died or already left this barrier.
             Some(fault) if !is_over(BARRIER_GRACE) && !is_over(BARRIER_GRACE / 3) => {
                 abort(1, &fault.to_string())

@@ -28,6 +28,7 @@ const YIELDS_PER_LOOK: u32 = 32;
 // Relaxed throughout: these are hints, and a lost update changes only the timing.
 static CROWDED_YIELDS: AtomicU32 = AtomicU32::new(0);
 static UNYIELDING_WAITS: AtomicU32 = AtomicU32::new(0);
+static ROUND: AtomicU32 = AtomicU32::new(POLLS_PER_ROUND);
 static SWITCHES_SEEN: AtomicI64 = AtomicI64::new(0);
 
 #[inline]
@@ -38,7 +39,12 @@ fn is_crowded() -> bool {
 /// On a shared core, polling again cannot help: the peer that would answer is not running.
 #[inline]
 pub fn polls_per_round() -> u32 {
-    if is_crowded() { 1 } else { POLLS_PER_ROUND }
+    if is_crowded() { 1 } else { ROUND.load(Relaxed) }
+}
+
+/// Makes every round one poll, so that hardly any of a wait lies within its first.
+pub fn shorten_rounds() {
+    ROUND.store(1, Relaxed);
 }
 
 /// A stretch of a wait in which nothing has moved.
@@ -52,7 +58,8 @@ impl Lull {
     /// Follows a round in which nothing moved, and may yield. Returns whether it is time to sleep.
     pub fn pass(&mut self) -> bool {
         self.rounds = self.rounds.wrapping_add(1);
-        if !is_crowded() && !self.rounds.is_multiple_of(ROUNDS_PER_YIELD) {
+        let polls = self.rounds.wrapping_mul(ROUND.load(Relaxed));
+        if !is_crowded() && !polls.is_multiple_of(ROUNDS_PER_YIELD * POLLS_PER_ROUND) {
             return false;
         }
         if let Some(left) = UNYIELDING_WAITS.load(Relaxed).checked_sub(1) {

@@ -38,7 +38,7 @@ pub const SHOW_ROUTES: Setting = Setting {
 
 /// Every setting of the engine and of `components`, once each.
 pub fn settings(components: &[Component]) -> Vec<Setting> {
-    let mut all = vec![BTL, IMMEDIATE, BUDGET, SHOW_ROUTES];
+    let mut all = vec![BTL, IMMEDIATE, BUDGET, SHOW_ROUTES, crate::diagnosis::log::LOG];
     for setting in components.iter().flat_map(|component| component.settings) {
         if !all.contains(setting) {
             all.push(*setting);

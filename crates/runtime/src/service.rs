@@ -112,6 +112,9 @@ impl Service {
             }
             skipped = 0;
             duty = self.work(duty, program_polled)?;
+            if urgent {
+                crate::diagnosis::answer();
+            }
         }
     }
 

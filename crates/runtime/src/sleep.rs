@@ -10,6 +10,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use sendi_btl::Armed;
 
+use crate::diagnosis::Sleeper;
 use crate::engine::{Engine, with_engine};
 use crate::{Error, service};
 
@@ -133,8 +134,9 @@ enum Bed {
     Parked,
 }
 
-/// Sleeps until there may be more events than `events_seen`, or until `deadline`.
-pub fn sleep(events_seen: u64, deadline: Option<Instant>) -> Result<(), Error> {
+/// Sleeps until there may be more events than `sleeper` has seen, or until `deadline`.
+pub fn sleep(sleeper: Sleeper, deadline: Option<Instant>) -> Result<(), Error> {
+    let events_seen = sleeper.events_seen;
     let bed = with_engine(|engine| {
         if engine.pml.progress() || engine.events() != events_seen {
             return None;
@@ -147,20 +149,23 @@ pub fn sleep(events_seen: u64, deadline: Option<Instant>) -> Result<(), Error> {
             Bed::Lookout(engine.sleepers.alarm.clone(), engine.post_lookout().ok()?)
         };
         (engine.sleepers.any, engine.sleepers.events_seen) = (true, events_seen);
-        Some(bed)
+        Some((bed, engine.stall.lie_down(sleeper)))
     })?;
+    let Some((bed, (ticket, until_stalled))) = bed else { return Ok(()) };
     let remaining = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    let remaining = remaining.into_iter().chain(until_stalled).min();
     match bed {
-        None => Ok(()),
-        Some(Bed::Parked) => {
+        Bed::Parked => {
             remaining.map_or_else(thread::park, thread::park_timeout);
             with_engine(|engine| {
+                engine.stall.get_up(ticket);
                 engine.sleepers.parked.retain(|parked| parked.id() != thread::current().id())
             })
         }
-        Some(Bed::Lookout(alarm, limit)) => {
+        Bed::Lookout(alarm, limit) => {
             Alarm::sleep([&alarm], remaining.into_iter().chain(limit).min());
             with_engine(|engine| {
+                engine.stall.get_up(ticket);
                 engine.relieve_lookout();
                 if engine.sleepers.futures_wait {
                     service::wake();

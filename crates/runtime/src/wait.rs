@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
-use sendi_pml::{Buffer, Envelope, Mode, Outcome, Pml};
+use sendi_pml::{Buffer, Envelope, Mode, Outcome, Pml, Sought};
 
+use crate::diagnosis::{Sleeper, Stopwatch};
 use crate::engine::{ENGINE, Engine, with, with_engine};
 use crate::pace::{self, Lull};
-use crate::{Call, Error, service, sleep, task};
+use crate::{Call, Error, lifecycle, service, sleep, task};
 
 /// A blocking send.
 #[inline(always)]
@@ -58,16 +59,26 @@ fn wait<T>(
     deadline: Option<Instant>,
     mut ready: impl FnMut(&mut Pml) -> Option<T>,
 ) -> Result<Option<T>, Error> {
-    let mut waiter =
-        Waiter { call, deadline, lull: Lull::default(), thorough: false, pulse: Pulse::default() };
+    let mut waiter = Waiter {
+        call,
+        deadline,
+        lull: Lull::default(),
+        thorough: false,
+        pulse: Pulse::default(),
+        stopwatch: None,
+    };
     loop {
         let round = with_engine(
             #[inline(always)]
-            |engine| engine.spin(waiter.thorough, &mut ready).ok_or_else(|| engine.pulse()),
+            |engine| {
+                engine
+                    .spin(waiter.thorough, &mut ready)
+                    .ok_or_else(|| (engine.pulse(), engine.pml.take_sought()))
+            },
         )?;
         match round {
             Ok(value) => return Ok(Some(value)),
-            Err(pulse) if waiter.rest(pulse)? => {}
+            Err((pulse, sought)) if waiter.rest(pulse, sought)? => {}
             Err(_) => return Ok(None),
         }
     }
@@ -117,18 +128,21 @@ impl Engine {
 }
 
 struct Waiter {
-    #[expect(dead_code)]
     call: Call,
     deadline: Option<Instant>,
     lull: Lull,
     thorough: bool,
     pulse: Pulse,
+    stopwatch: Option<Stopwatch>,
 }
 
 impl Waiter {
     /// What happens between two rounds, with the lock released. Returns `false` at the deadline.
     #[inline(never)]
-    fn rest(&mut self, pulse: Pulse) -> Result<bool, Error> {
+    fn rest(&mut self, pulse: Pulse, sought: Option<Sought>) -> Result<bool, Error> {
+        if self.stopwatch.is_none() {
+            self.stopwatch = Stopwatch::start(self.call);
+        }
         let ran_tasks = task::run_ready();
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return Ok(false);
@@ -140,7 +154,12 @@ impl Waiter {
         if ran_tasks || (earlier != pulse && earlier != Pulse::default()) {
             self.lull = Lull::default();
         } else if self.lull.pass() {
-            sleep::sleep(pulse.events, self.deadline)?;
+            // Finalizing has deadlines only in order to look again.
+            let has_timeout = self.deadline.is_some() && self.call.name != lifecycle::FINALIZE.name;
+            sleep::sleep(
+                Sleeper { call: self.call, has_timeout, sought, events_seen: pulse.events },
+                self.deadline,
+            )?;
         }
         self.thorough = self.lull.is_long();
         Ok(true)

@@ -1,6 +1,7 @@
 //! The front end: one loop that hears every keeper and decides how the job ends.
 
 mod agent;
+mod diagnosis;
 mod input;
 mod link;
 mod merge;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, raise};
 use sendi_pmi::mapping;
 
+use self::diagnosis::Inquest;
 use self::link::{Link, Stage};
 use self::plan::Placement;
 use self::printer::{Piece, Printer};
@@ -37,6 +39,7 @@ pub fn run(job: Job) -> Result<(), Failure> {
     let signals = job.forward_signals.then(Signals::catch).transpose()?;
     let mapping = mapping::format(&placement.host_of_rank).map(|text| (mapping::KEY.into(), text));
     let mut front = Front {
+        inquest: Inquest::new(&job, &placement)?,
         printer: Printer::start(job.output, placement.host_of_rank.len())?,
         placement,
         links,
@@ -62,6 +65,7 @@ enum Event {
     Signal,
     Printed,
     Input,
+    Caller,
     Reports(usize),
     AgentErrors(usize),
 }
@@ -84,6 +88,7 @@ struct Front {
     wants_input: bool,
     store: HashMap<String, String>,
     barrier: Barrier,
+    inquest: Inquest,
     timeout: Option<Duration>,
     timeout_at: Option<Instant>,
     /// The signal that asked the job to end, and when.
@@ -101,6 +106,7 @@ impl Front {
             match event {
                 Event::Signal => self.take_signal(),
                 Event::Printed => self.take_receipts(),
+                Event::Caller => self.take_caller(),
                 Event::Input => self.relay_input(),
                 Event::Reports(host) => self.take_reports(host),
                 Event::AgentErrors(host) => {
@@ -117,11 +123,12 @@ impl Front {
         self.signals.iter().for_each(|signals| watch.readable(&signals.fd, Event::Signal));
         watch.readable(&self.printer.bell, Event::Printed);
         self.input.iter().filter(|_| self.wants_input).for_each(|input| watch.readable(input, Event::Input));
+        self.inquest.desk.iter().for_each(|desk| watch.readable(desk, Event::Caller));
         for (host, link) in self.links.iter().enumerate() {
             link.iter()
                 .for_each(|link| link.watch(&mut watch, Event::Reports(host), Event::AgentErrors(host)));
         }
-        [self.timeout_at, self.interrupt_expires_at, self.abandon_at]
+        [self.timeout_at, self.interrupt_expires_at, self.abandon_at, self.inquest_deadline()]
             .into_iter()
             .for_each(|at| watch.until(at));
         watch
@@ -134,11 +141,15 @@ impl Front {
             }
         }
         if let Some(timeout) = self.timeout.filter(|_| expire(&mut self.timeout_at)) {
-            self.fail(Failure::new(Failure::TIMED_OUT, format!("the job timed out after {timeout:?}")));
+            self.fail_with_picture(Failure::new(
+                Failure::TIMED_OUT,
+                format!("the job timed out after {timeout:?}"),
+            ));
         }
         if let Some((signal, _)) = self.interrupt.filter(|_| expire(&mut self.interrupt_expires_at)) {
             self.fail(Failure::interrupted(signal));
         }
+        self.mind_inquest();
         if expire(&mut self.abandon_at) {
             self.links.fill_with(|| None);
         }
@@ -185,6 +196,7 @@ impl Front {
             Report::BarrierOpened => self.barrier.is_open = true,
             Report::BarrierFilled => self.barrier.filled_hosts += 1,
             Report::Left { rank } => _ = self.barrier.absent.get_or_insert(rank),
+            Report::Note { rank, bytes } => self.take_note(rank, &bytes),
             Report::Failed(fault) => self.take_fault(host, fault),
         }
         if self.barrier.filled_hosts == self.links.len() {
@@ -281,7 +293,8 @@ impl Front {
         self.signals = None;
         let patience = if self.interrupt.is_some() { Duration::from_secs(1) } else { Duration::MAX };
         let printed = self.printer.finish(patience);
-        self.failure.map_or(printed, Err)
+        let concluded = self.inquest.conclude(&self.placement);
+        self.failure.map_or(printed.and(concluded), Err)
     }
 
     fn host_of(&self, rank: u32) -> usize {

@@ -60,6 +60,7 @@ pub fn dial(job: &Job) -> Result<(Placement, Vec<Option<Link>>), Failure> {
         bind_to: job.hosts.bind_to,
         terminals: [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && is_merged),
         has_input: job.forward_input,
+        diagnosis: job.diagnosis.for_ranks(),
     };
     let given = job.programs[0].env.iter().rfind(|(name, _)| name == LINK_TIMEOUT.name);
     let limit = pulse::limit(given.map(|(_, value)| value.clone()).or(env::var_os(LINK_TIMEOUT.name)));

@@ -1,6 +1,7 @@
 //! The keeper of one host: it starts the ranks, relays for them, and outlives them all.
 
 mod exchange;
+mod line;
 mod rank;
 mod session;
 mod spawn;
@@ -51,6 +52,7 @@ enum Event {
     Signal,
     Request(usize),
     MemberGone(usize),
+    Note(usize),
     Output(usize, Stream),
 }
 
@@ -101,6 +103,7 @@ impl Keeper {
         self.signal_ranks(Signal::SIGKILL);
         warden::sweep();
         for index in 0..self.ranks.len() {
+            while self.attended && self.relay_note(index) {}
             for stream in STREAMS {
                 while self.attended && self.relay_output(index, stream) {}
             }
@@ -124,6 +127,7 @@ impl Keeper {
                 Event::Signal => self.take_signals()?,
                 Event::Request(index) => self.serve(index),
                 Event::MemberGone(index) => self.ranks[index].session.lose_member(),
+                Event::Note(index) => _ = self.relay_note(index),
                 Event::Output(index, stream) => _ = self.relay_output(index, stream),
             }
         }
@@ -159,6 +163,10 @@ impl Keeper {
             rank.session.socket.iter().for_each(|socket| watch.readable(socket, Event::Request(index)));
             rank.session.member.iter().for_each(|member| watch.readable(member, Event::MemberGone(index)));
             watch.until(rank.session.lost_at);
+            // A timeline that comes faster than it is written holds up the ranks, and fills no memory.
+            if self.front.is_flushed() {
+                watch.readable(&rank.line, Event::Note(index));
+            }
             for stream in STREAMS.into_iter().filter(|_| self.unprinted_output < OUTPUT_WINDOW) {
                 let output = &rank.outputs[stream as usize];
                 output.iter().for_each(|output| watch.readable(output, Event::Output(index, stream)));
@@ -210,6 +218,7 @@ impl Keeper {
                     }
                     self.signal_ranks(Signal::try_from(number)?);
                 }
+                Order::Survey(survey) => self.survey(survey),
                 Order::Stop => self.stop(),
             }
         }

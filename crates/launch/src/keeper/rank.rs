@@ -1,6 +1,7 @@
 //! A running rank, and what its end means for the job.
 
 use std::fs::File;
+use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -23,6 +24,8 @@ pub struct Rank {
     /// By `Stream`, until each ends.
     pub outputs: [Option<File>; 2],
     pub session: Session,
+    /// For diagnosis.
+    pub line: UnixDatagram,
 }
 
 impl Rank {

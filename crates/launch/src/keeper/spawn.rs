@@ -36,7 +36,7 @@ pub struct Spawner {
 impl Spawner {
     pub fn new(plan: Plan) -> io::Result<Self> {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        // Each rank costs the keeper up to four descriptors. If this fails, a shortage is reported later.
+        // Each rank costs the keeper up to five descriptors. If this fails, a shortage is reported later.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
         let cores = if plan.bind_to == BindTo::Core { cores()? } else { Vec::new() };
         Ok(Self { plan, cores, file_limits: (soft, hard) })
@@ -93,7 +93,10 @@ impl Spawner {
     ) -> io::Result<(Rank, Option<PipeWriter>)> {
         let (session, socket) = Session::open(seat)?;
         let socket = sys::above_shell_range(socket)?;
+        let (line, ranks_line) = super::line::open()?;
         command
+            .env(sendi_diagnose::LINE_VARIABLE, ranks_line.as_raw_fd().to_string())
+            .env(sendi_diagnose::OPTIONS_VARIABLE, self.plan.diagnosis.encode())
             .env("PMI_FD", socket.as_raw_fd().to_string())
             .env("PMI_RANK", seat.rank.to_string())
             .env("PMI_SIZE", self.plan.size.to_string())
@@ -114,13 +117,16 @@ impl Spawner {
         let birth = Birth {
             blocked: None,
             orphan_signal: Some(Signal::SIGKILL),
-            inherited: Some(socket),
+            inherited: vec![socket, ranks_line],
             cpus: index.checked_rem(self.cores.len()).map(|core| self.cores[core]),
             file_limits: Some(self.file_limits),
         };
         birth.arrange(&mut command);
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
-        Ok((Rank { number: seat.rank, pid: Some(pid), outputs: [Some(out), Some(err)], session }, input))
+        Ok((
+            Rank { number: seat.rank, pid: Some(pid), outputs: [Some(out), Some(err)], session, line },
+            input,
+        ))
     }
 }
 

@@ -202,6 +202,7 @@ pub fn comm_get_name(comm: Option<Ref<Comm>>, name: Array<c_char>, len: Out<i32>
 }
 
 pub fn comm_set_name(comm: Ref<Comm>, name: &[u8]) -> Result {
+    comm.raw.get().inspect(|raw| raw.set_name(&String::from_utf8_lossy(name.trim_ascii_end())));
     attribute::set_name(comm, name)
 }
 

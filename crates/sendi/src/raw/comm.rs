@@ -79,7 +79,20 @@ impl Comm {
     }
 
     pub(super) fn new(local: Side, remote: Option<Side>, lease: Lease) -> Self {
-        Self::assemble(local, remote, Arc::new(lease), Lane::Collective, Tags::Counted(AtomicI32::new(0)))
+        let comm = Self::assemble(
+            local,
+            remote,
+            Arc::new(lease),
+            Lane::Collective,
+            Tags::Counted(AtomicI32::new(0)),
+        );
+        comm.set_name("");
+        comm
+    }
+
+    /// What deadlock reports call it. With no name, they give its number and its members.
+    pub fn set_name(&self, name: &str) {
+        self.0.lease.name(name, || self.peers().world_ranks().collect());
     }
 
     /// An intracommunicator of some of this one's processes, on this one's contexts, for collectives only.

@@ -55,6 +55,19 @@ impl Lease {
         })?)
     }
 
+    /// Tells the reports what these contexts stand for.
+    pub fn name(&self, given: &str, members: impl FnOnce() -> Vec<u32>) {
+        let name = match (given, self.0 / WIDTH) {
+            ("", 0) => "world".into(),
+            ("", 1) => "self".into(),
+            ("", number) => format!("communicator {number} ({})", sendi_runtime::list_ranks(&members())),
+            _ => given.to_owned(),
+        };
+        for lane in LANES {
+            sendi_runtime::name_context(self.0 + lane as u32, &name, !matches!(lane, Lane::PointToPoint));
+        }
+    }
+
     pub fn context(&self) -> u32 {
         self.0
     }
