@@ -7,6 +7,7 @@ mod install;
 mod instructions;
 mod mpi4py;
 mod packages;
+mod soak;
 mod verbs;
 mod workspace;
 
@@ -28,6 +29,8 @@ enum Task {
     TestMpi4py(mpi4py::Options),
     /// Counts the instructions of a small send and receive, and fails above a ceiling.
     CountInstructions,
+    /// Runs random traffic and random kills against real jobs.
+    Soak(soak::Options),
     /// Installs those of these Debian packages that are missing.
     Packages(packages::Options),
     /// Tests the verbs transports on this host's RDMA device, or else in the guest.
@@ -44,6 +47,7 @@ fn main() -> anyhow::Result<()> {
         Task::TestC(options) => options.run(),
         Task::TestMpi4py(options) => options.run(),
         Task::CountInstructions => instructions::count(),
+        Task::Soak(options) => options.run(),
         Task::Packages(options) => options.run(),
         Task::TestVerbs(options) => options.run(),
         Task::Guest(options) => options.run(),
