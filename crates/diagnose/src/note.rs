@@ -24,12 +24,13 @@ pub struct Options {
 impl Options {
     /// The value for [`OPTIONS_VARIABLE`].
     pub fn encode(self) -> String {
-        serde_json::to_string(&self).expect("plain data")
+        format!("{},{},{}", self.strict, self.stats, self.trace)
     }
 
     /// The inverse of [`encode`](Self::encode).
     pub fn decode(text: &str) -> Option<Self> {
-        serde_json::from_str(text).ok()
+        let mut words = text.split(',').map(|word| word.parse().ok());
+        Some(Self { strict: words.next()??, stats: words.next()??, trace: words.next()?? })
     }
 }
 

@@ -1,10 +1,10 @@
 //! A timeline in the JSON trace event format, which Perfetto opens. It is written as events come, and
 //! nothing is kept: the two ends of an arrow find each other by the message's number between its two ranks.
 
+use std::fmt;
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::{Direction, Rank};
 
@@ -60,42 +60,41 @@ impl<W: Write> Timeline<W> {
         output.write_all(b"[")?;
         let mut timeline = Self { output, origin, separator: "\n" };
         for (rank, host) in (0..).zip(hosts) {
-            let name = json!({"name": format!("rank {rank} on {host}")});
-            timeline.write(rank, json!({"ph": "M", "name": "process_name", "args": name}))?;
+            let name = quoted(&format!("rank {rank} on {host}"));
+            timeline
+                .write(rank, format_args!(r#""ph":"M","name":"process_name","args":{{"name":{name}}}"#))?;
         }
         Ok(timeline)
     }
 
     /// Adds an event of `rank`.
     pub fn add(&mut self, rank: Rank, event: Event) -> io::Result<()> {
-        let mut record = match event.what {
+        let fields = match event.what {
             Happening::Waiting { call, location } => {
-                json!({"ph": "B", "name": call, "args": {"at": location}})
+                let (call, location) = (quoted(&call), quoted(&location.unwrap_or_default()));
+                format!(r#""ph":"B","name":{call},"args":{{"at":{location}}}"#)
             }
-            Happening::Resumed => json!({"ph": "E"}),
+            Happening::Resumed => r#""ph":"E""#.into(),
             Happening::Message { direction, peer, number, tag, len } => {
                 let (name, flow, from, to) = match direction {
                     Direction::Send => ("send", "flow_out", rank, peer),
                     Direction::Receive => ("arrival", "flow_in", peer, rank),
                 };
-                // Readers take the id as 64 bits in hexadecimal. A number comes round again only long after.
-                let id = format!(
-                    "{:#x}",
-                    1 << 62 | u64::from(from) << 42 | u64::from(to) << 22 | (number % (1 << 22))
-                );
-                let args = json!({"from": from, "to": to, "tag": tag, "bytes": len});
-                json!({"ph": "X", "dur": 0, "cat": "message", "name": name, "bind_id": id, flow: true, "args": args})
+                // Readers take the id as 64 bits. A number comes round again only long after.
+                let id = 1 << 62 | u64::from(from) << 42 | u64::from(to) << 22 | (number % (1 << 22));
+                let args = format!(r#"{{"from":{from},"to":{to},"tag":{tag},"bytes":{len}}}"#);
+                format!(r#""ph":"X","dur":0,"name":"{name}","bind_id":"{id:#x}","{flow}":true,"args":{args}"#)
             }
         };
-        record["ts"] = json!(event.time.saturating_sub(self.origin) as f64 / 1000.0);
-        record["tid"] = json!(u64::from(event.thread) << 20 | u64::from(rank + 1));
-        self.write(rank, record)
+        let microseconds = event.time.saturating_sub(self.origin) as f64 / 1000.0;
+        let thread = u64::from(event.thread) << 20 | u64::from(rank + 1);
+        self.write(rank, format_args!(r#""tid":{thread},"ts":{microseconds:.3},{fields}"#))
     }
 
     /// Process 0 is the idle task to Perfetto, hence the 1.
-    fn write(&mut self, rank: Rank, mut record: Value) -> io::Result<()> {
-        record["pid"] = json!(rank + 1);
-        write!(self.output, "{}{record}", std::mem::replace(&mut self.separator, ",\n"))
+    fn write(&mut self, rank: Rank, fields: fmt::Arguments) -> io::Result<()> {
+        let separator = std::mem::replace(&mut self.separator, ",\n");
+        write!(self.output, r#"{separator}{{"pid":{},{fields}}}"#, rank + 1)
     }
 
     /// Ends the file.
@@ -105,10 +104,21 @@ impl<W: Write> Timeline<W> {
     }
 }
 
+/// A JSON string (RFC 8259, section 7).
+fn quoted(text: &str) -> String {
+    let escaped = |letter| match letter {
+        '"' | '\\' | ..' ' => format!("\\u{:04x}", letter as u32),
+        _ => letter.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
+}
+
 #[test]
 fn both_ends_of_a_message_share_an_id_and_text_stays_text() {
+    use serde_json::{Value, json};
+
     let mut file = Vec::new();
-    let mut timeline = Timeline::new(&mut file, 1000, ["a\"b".into(), "c".into()].into_iter()).unwrap();
+    let mut timeline = Timeline::new(&mut file, 1000, ["a\"b\\\n".into(), "c".into()].into_iter()).unwrap();
     let message = |direction, peer| Happening::Message { direction, peer, number: 5, tag: 7, len: 8 };
     let events = [
         (0, message(Direction::Send, 1)),
@@ -120,7 +130,7 @@ fn both_ends_of_a_message_share_an_id_and_text_stays_text() {
     }
     timeline.finish().unwrap();
     let [name, _, sent, arrived, reply]: [Value; 5] = serde_json::from_slice(&file).unwrap();
-    assert_eq!(name["args"]["name"], "rank 0 on a\"b");
+    assert_eq!(name["args"]["name"], "rank 0 on a\"b\\\n");
     assert_eq!(
         (&sent["flow_out"], &arrived["flow_in"], &sent["ts"]),
         (&json!(true), &json!(true), &json!(2.5))

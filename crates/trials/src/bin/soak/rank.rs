@@ -137,7 +137,8 @@ impl<'a> Round<'a> {
             true => Destination::from(Synchronous(message.to)),
             false => message.to.into(),
         };
-        if random.random() {
+        // Ranks that block in their sends need the others to have posted their receives.
+        if self::random(self.seed).random() {
             let posted = receives.map(|(from, tag)| comm.irecv(from, tag)).collect::<Result<Vec<_>, _>>()?;
             sends
                 .iter()
