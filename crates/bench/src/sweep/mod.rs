@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 pub use result::{End, Point, Series, Sweep};
 use sendi::Communicator;
+use sendi::op::Max;
 use sendi::raw::runtime::{self, Immediate, RouteNames};
 
 use self::tally::Tally;
@@ -17,9 +18,12 @@ use crate::stamp::{consume, produce};
 
 /// Each pass visits every size and variant, so that a drift in the machine's speed hits all alike.
 const PASSES: usize = 16;
+/// No pass starts after this.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 const BLOCK_TIME: Duration = Duration::from_micros(1500);
 const FEWEST_TRIPS: usize = 8;
-const MOST_TRIPS: usize = 10_000;
+/// Keeps a lucky block on a busy machine from making the next one very long.
+const FASTEST_GROWTH: f64 = 8.0;
 const PING: i32 = 0;
 const RESULTS: i32 = 1;
 
@@ -79,19 +83,19 @@ pub fn run(comm: &Communicator, variants: &[Variant], mut memory: Memory, report
     let mut cells: Vec<Vec<Cell>> =
         sizes.iter().map(|size| variants.iter().map(|_| cell(size)).collect()).collect();
     let mut buffers = memory.buffers();
+    let start = Instant::now();
     for pass in 0..PASSES {
         for row in &mut cells {
             // The order turns, so that no variant always meets the caches that another has left.
             for variant in (0..variants.len()).map(|turn| (turn + pass) % variants.len()) {
                 variants[variant].apply(comm)?;
-                let cell = &mut row[variant];
-                if pass == 0 {
-                    cell.calibrate(comm, &mut buffers)?;
-                }
-                cell.measure(comm, &mut buffers)?;
+                row[variant].measure(comm, &mut buffers)?;
             }
         }
         report(Event::Step)?;
+        if comm.allreduce_value(u8::from(start.elapsed() > TIME_LIMIT), Max)? > 0 {
+            break;
+        }
     }
 
     let end = End::here()?;
@@ -139,19 +143,15 @@ fn sizes_around(limits: &[usize]) -> Vec<usize> {
 type Buffers<'a> = [&'a mut [u8]; 2];
 
 impl Cell {
-    /// Chooses the round trips of a block, which also warms the path up.
-    fn calibrate(&mut self, comm: &Communicator, buffers: &mut Buffers) -> Result<()> {
-        let fastest = self.play(comm, buffers)?.into_iter().min().unwrap_or_default();
-        self.trips = (BLOCK_TIME.div_duration_f64(fastest) as usize).clamp(FEWEST_TRIPS, MOST_TRIPS);
-        Ok(comm.broadcast(&mut self.trips, 0)?)
-    }
-
+    /// Plays one block, and sizes the next by how long this one took.
     fn measure(&mut self, comm: &Communicator, buffers: &mut Buffers) -> Result<()> {
         let before = Tally::now()?;
         let samples = self.play(comm, buffers)?;
         self.tally.merge(Tally::now()?.since(&before));
+        let growth = BLOCK_TIME.div_duration_f64(samples.iter().sum()).min(FASTEST_GROWTH);
+        self.trips = FEWEST_TRIPS.max((self.trips as f64 * growth) as usize);
         self.samples.extend(samples);
-        Ok(())
+        Ok(comm.broadcast(&mut self.trips, 0)?)
     }
 
     /// Plays one block, and gives rank 0 the time of each round trip.
