@@ -1,5 +1,6 @@
 //! `sendi run`, with real processes.
 
+mod bench;
 mod endings;
 mod hosts;
 mod mpirun;
