@@ -3,8 +3,9 @@
 //! Ranks are not pinned and may outnumber the cores, so the choice follows what yielding shows: whether
 //! another thread wanted this core, and for how long it kept it.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 use std::time::{Duration, Instant};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
@@ -13,23 +14,32 @@ use nix::unistd::Pid;
 use parking_lot::Mutex;
 
 /// Polls in a round, between which the lock is released, on a core of one's own.
-const POLLS_PER_ROUND: u32 = 64;
+pub const POLLS_PER_ROUND: u32 = 64;
 /// Such rounds between two yields: some microseconds.
 const ROUNDS_PER_YIELD: u32 = 24;
 /// A wait in which nothing moves for this long goes to sleep. Waking costs some tens of microseconds.
 const AWAKE_FOR: Duration = Duration::from_micros(500);
 /// A yield this long gave a whole time slice to a thread that computes. A sleeper would have preempted it.
 const TIME_SLICE: Duration = Duration::from_micros(1500);
-/// How many waits then sleep without yielding.
-const WAITS_WITHOUT_YIELD: u32 = 256;
+/// Waits then do without yields for this many times what was lost: at first, and if it keeps happening.
+const PENALTY: RangeInclusive<u32> = 2..=64;
 /// How many yields follow each sign that the core is shared, before looking again.
 const YIELDS_PER_LOOK: u32 = 32;
 
 // Relaxed throughout: these are hints, and a lost update changes only the timing.
 static CROWDED_YIELDS: AtomicU32 = AtomicU32::new(0);
-static UNYIELDING_WAITS: AtomicU32 = AtomicU32::new(0);
+/// Whether `LOSS` may still be in force, so that the usual case needs no lock.
+static HAS_LOSS: AtomicBool = AtomicBool::new(false);
 static ROUND: AtomicU32 = AtomicU32::new(POLLS_PER_ROUND);
 static SWITCHES_SEEN: AtomicI64 = AtomicI64::new(0);
+
+static LOSS: Mutex<Option<Loss>> = Mutex::new(None);
+
+/// The last time slice that a yield gave away.
+struct Loss {
+    no_yields_until: Instant,
+    penalty: u32,
+}
 
 #[inline]
 fn is_crowded() -> bool {
@@ -62,19 +72,8 @@ impl Lull {
         if !is_crowded() && !polls.is_multiple_of(ROUNDS_PER_YIELD * POLLS_PER_ROUND) {
             return false;
         }
-        if let Some(left) = UNYIELDING_WAITS.load(Relaxed).checked_sub(1) {
-            UNYIELDING_WAITS.store(left, Relaxed);
-            return true;
-        }
         let now = Instant::now();
-        if now - *self.since.get_or_insert(now) > AWAKE_FOR {
-            return true;
-        }
-        yield_core();
-        if now.elapsed() > TIME_SLICE {
-            UNYIELDING_WAITS.store(WAITS_WITHOUT_YIELD, Relaxed);
-        }
-        false
+        now - *self.since.get_or_insert(now) > AWAKE_FOR || !try_yield(now)
     }
 
     /// Whether the next round should leave no transport out.
@@ -83,14 +82,36 @@ impl Lull {
     }
 }
 
-/// Follows a test that found nothing, in a loop of the user's that never sleeps.
-pub fn after_fruitless_test() {
+/// Follows a test that found nothing, in a loop of the user's. Returns whether to nap in place of a yield.
+pub fn after_fruitless_test() -> bool {
     static TESTS: AtomicU32 = AtomicU32::new(0);
     let tests = TESTS.load(Relaxed).wrapping_add(1);
     TESTS.store(tests, Relaxed);
-    if is_crowded() || tests.is_multiple_of(POLLS_PER_ROUND * ROUNDS_PER_YIELD / 2) {
-        yield_core();
+    (is_crowded() || tests.is_multiple_of(POLLS_PER_ROUND * ROUNDS_PER_YIELD / 2))
+        && !try_yield(Instant::now())
+}
+
+/// Yields, unless that has lately cost a time slice.
+fn try_yield(now: Instant) -> bool {
+    if HAS_LOSS.load(Relaxed) {
+        if LOSS.lock().as_ref().is_some_and(|loss| now < loss.no_yields_until) {
+            return false;
+        }
+        HAS_LOSS.store(false, Relaxed);
     }
+    yield_core();
+    let lost = now.elapsed();
+    if lost > TIME_SLICE && is_crowded() {
+        let mut loss = LOSS.lock();
+        let recurring = loss.as_ref().filter(|loss| now < loss.no_yields_until + lost);
+        let penalty = recurring.map_or(*PENALTY.start(), |loss| (4 * loss.penalty).min(*PENALTY.end()));
+        // A process that was stopped has lost more than a scheduler ever takes.
+        *loss = Some(Loss { no_yields_until: now + lost + lost.min(10 * TIME_SLICE) * penalty, penalty });
+        HAS_LOSS.store(true, Relaxed);
+        // Spinning for a moment before each sleep catches a peer that runs on another core.
+        CROWDED_YIELDS.store(0, Relaxed);
+    }
+    true
 }
 
 fn yield_core() {

@@ -1,6 +1,6 @@
 //! Blocking: the one loop in which every blocking call waits.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sendi_pml::{Buffer, Envelope, Mode, Outcome, Pml, Sought};
 
@@ -103,19 +103,20 @@ impl Engine {
     /// One round of polls. `ready` is asked first, and then only when the answer can have changed.
     #[inline(always)]
     pub fn spin<T>(&mut self, thorough: bool, ready: &mut impl FnMut(&mut Pml) -> Option<T>) -> Option<T> {
-        let mut polls = pace::polls_per_round();
+        let (mut polls, mut fruitful_polls) = (pace::polls_per_round(), pace::POLLS_PER_ROUND);
         let mut thorough = thorough;
         'asking: loop {
             if let Some(value) = ready(&mut self.pml) {
                 return Some(value);
             }
             service::note_progress();
-            while polls > 0 && !self.pml.needs_attention() {
-                polls -= 1;
+            while polls > 0 && fruitful_polls > 0 && !self.pml.needs_attention() {
                 if self.pml.progress_as(std::mem::take(&mut thorough)) {
                     self.moves += 1;
+                    fruitful_polls -= 1;
                     continue 'asking;
                 }
+                polls -= 1;
             }
             return None;
         }
@@ -170,8 +171,21 @@ impl Waiter {
 #[inline]
 pub fn progress() -> Result<(), Error> {
     service::note_progress();
-    if !(with(Pml::progress)? | task::run_ready()) {
-        pace::after_fruitless_test();
+    if !(with(Pml::progress)? | task::run_ready()) && pace::after_fruitless_test() {
+        nap()?;
     }
     Ok(())
+}
+
+/// Gives up the core until something arrives, but so briefly that a test can still be said not to block.
+#[cold]
+fn nap() -> Result<(), Error> {
+    let call = Call { name: "test", location: None };
+    let sleeper = Sleeper {
+        call,
+        has_timeout: true,
+        sought: None,
+        events_seen: with_engine(|engine| engine.events())?,
+    };
+    sleep::sleep(sleeper, Some(Instant::now() + Duration::from_micros(100)))
 }
