@@ -2,6 +2,7 @@
 
 mod c_library;
 mod cluster;
+mod compare;
 mod guest;
 mod install;
 mod instructions;
@@ -19,6 +20,8 @@ use clap::Parser;
 enum Task {
     /// Builds sendi and installs it for C, C++ and Python programs.
     Install(install::Options),
+    /// Times one C program on sendi and on other installed MPIs.
+    Compare(compare::Options),
     /// Writes docs/mpi-functions.md.
     MpiFunctions,
     /// Runs jobs on test hosts of its own, by ssh, Slurm and Hydra. Needs root.
@@ -42,6 +45,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Install(options) => options.run(),
+        Task::Compare(options) => options.run(),
         Task::MpiFunctions => install::write_function_table(),
         Task::TestCluster(options) => options.run(),
         Task::TestC(options) => options.run(),
