@@ -6,7 +6,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A call that was refused, or a message that did not fit its receive.
 ///
 /// The job can go on after any of them. The death of a rank or of a link is not here: it ends the job.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// Start-up failed, or the library was used before `init` or after `finalize`.
@@ -70,4 +70,11 @@ pub enum Error {
     /// The program's own error, on its way out of a scope.
     #[error(transparent)]
     Other(#[from] Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// The message, since this is what `unwrap` and a `main` that returns the error print.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
 }

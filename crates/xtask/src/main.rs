@@ -9,6 +9,7 @@ mod instructions;
 mod mpi4py;
 mod packages;
 mod soak;
+mod valgrind;
 mod verbs;
 mod workspace;
 
@@ -34,6 +35,8 @@ enum Task {
     CountInstructions,
     /// Runs random traffic and random kills against real jobs.
     Soak(soak::Options),
+    /// Runs the tests of the Rust API under valgrind.
+    TestValgrind,
     /// Installs those of these Debian packages that are missing.
     Packages(packages::Options),
     /// Tests the verbs transports on this host's RDMA device, or else in the guest.
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         Task::TestMpi4py(options) => options.run(),
         Task::CountInstructions => instructions::count(),
         Task::Soak(options) => options.run(),
+        Task::TestValgrind => valgrind::run(),
         Task::Packages(options) => options.run(),
         Task::TestVerbs(options) => options.run(),
         Task::Guest(options) => options.run(),

@@ -6,7 +6,7 @@ use crate::{SIZES, meet, pattern};
 fn a_rank_or_tag_out_of_range_is_refused_and_posts_nothing(world: &Communicator) -> Result<()> {
     let me = world.rank();
     let error = world.send(&0u8, 2, 0).unwrap_err();
-    assert_eq!(error.to_string(), "rank 2 is out of range: there are 2 ranks, numbered from 0");
+    assert_eq!(format!("{error:?}"), "rank 2 is out of range: there are 2 ranks, numbered from 0");
     // These would be the wildcards, if they were narrowed or taken as they are.
     assert!(matches!(world.recv::<u8>(usize::MAX, 0), Err(Error::Rank { .. })));
     assert!(matches!(world.probe(1 << 32, 0), Err(Error::Rank { .. })));
