@@ -53,9 +53,9 @@ fn given(status: Array<Status>) -> Result<Status> {
 pub fn get_count(status: Array<Status>, datatype: Ref<Datatype>, count: IntegerOut) -> Result {
     let (bytes, size) = (given(status)?.bytes, datatype.layout.size() as u64);
     match bytes.checked_rem(size) {
-        None => count.give(0),
+        None if bytes == 0 => count.give(0),
         Some(0) => count.give(bytes / size),
-        Some(_) => count.give(UNDEFINED),
+        _ => count.give(UNDEFINED),
     }
 }
 

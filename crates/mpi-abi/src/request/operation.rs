@@ -8,6 +8,7 @@ use crate::comm::Comm;
 use crate::constants::{ERR_REQUEST, REQUEST_NULL};
 use crate::engine_cell::EngineCell;
 use crate::error::{Error, Result, ensure};
+use crate::handler::Target;
 use crate::status::Status;
 use crate::table::{Handle, Kept, Object, Ref, object};
 
@@ -90,7 +91,7 @@ impl Operation {
 
     /// Sends `error` to the handler of its communicator.
     pub fn own(&self, error: Error) -> Error {
-        error.aimed_at(self.comm.as_ref().and_then(|comm| comm.found.target()))
+        error.aimed_at(self.comm.as_ref().map(|comm| comm.found.target().unwrap_or(Target::FATAL)))
     }
 
     /// `None` if it is inactive.
