@@ -28,6 +28,9 @@ const EXCLUDED_TESTS: [(&str, &[&str]); 4] = [
     ("process creation", &["TestProcessPool"]),
 ];
 
+/// Slow tests of mpi4py's own utilities that send no message, so that more ranks would only repeat them.
+const ONLY_WITH_ONE_RANK: [&str; 2] = ["-e", r"^test_util_(dtlib|pool)\.py$"];
+
 /// These files probe for sessions or files as they load, and switch off the tests that need what is
 /// missing. They know only of missing symbols, so they are told of `MPI_ERR_UNSUPPORTED_OPERATION` too.
 const PROBING_FILES: [&str; 2] = ["test_exceptions.py", "test_subclass.py"];
@@ -70,12 +73,19 @@ impl Options {
         let seconds = if self.all_arrays { "1800" } else { "400" };
         let (exclusions, runner) = (&exclusions, &self.runner);
         for ranks in self.ranks.iter().map(u32::to_string) {
+            let repeats = if ranks == "1" { &[][..] } else { &ONLY_WITH_ONE_RANK };
             // Failing fast, a rank ends the job instead of leaving the others to wait for it.
             let command = cmd!(
                 shell,
                 "timeout {seconds} {prefix}/bin/mpiexec -n {ranks} {home}/bin/python -m mpi4py main.py"
             );
-            let output = command.args(["-q", "-f"]).args(exclusions).args(runner).ignore_status().output()?;
+            let output = command
+                .args(["-q", "-f"])
+                .args(exclusions)
+                .args(repeats)
+                .args(runner)
+                .ignore_status()
+                .output()?;
             let report = String::from_utf8_lossy(&output.stderr);
             let passed = report.lines().filter(|line| line.starts_with("OK")).count().to_string() == ranks;
             ensure!(output.status.success() && passed, "mpi4py's tests failed with {ranks} ranks:\n{report}");
