@@ -115,10 +115,15 @@ pub fn wait_all<T>(
 /// Sends and receives at once. Neither buffer is in use when it returns.
 #[inline]
 pub fn sendrecv(call: Call, send: (Envelope, Buffer, Mode), recv: (Envelope, Buffer)) -> Result<Outcome> {
-    let (mut receiving, mut sending) = sendi_runtime::with(|pml| {
-        (Request::recv(pml, recv.0, recv.1), Request::send(pml, send.0, send.1, send.2))
-    })?;
-    sendi_runtime::wait_until(call, |pml| sending.take(pml).and_then(|_| receiving.take(pml)))?
+    let (receiving, mut sending) =
+        sendi_runtime::with(|pml| (pml.recv(recv.0, recv.1), pml.send(send.0, send.1, send.2)))?;
+    Ok(sendi_runtime::wait_until(call, |pml| {
+        if let Some(request) = sending {
+            pml.take(request)?;
+            sending = None;
+        }
+        pml.take(receiving)
+    })?)
 }
 
 /// Makes one round of progress, then asks `ready`: the shape of every test and nonblocking probe.
