@@ -133,7 +133,8 @@ impl Op {
     ) -> Self {
         Self::user(layout.size(), commutative, move |left, right, out| {
             let count = out.len() / layout.size();
-            let Some(offset) = layout.run_offset(count) else {
+            // Even one element must have its padding and its alignment, which packed bytes lack.
+            let Some(offset) = layout.dense_offset() else {
                 return accumulate_unpacked(&layout, &accumulate, [left, right, out]);
             };
             let spare = Scratch::new(if out.starts_with(left) { out.len() } else { 0 });

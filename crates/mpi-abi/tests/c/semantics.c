@@ -119,6 +119,24 @@ static void reductions(void) {
     CHECK(digits[0] == wanted);
 }
 
+/* Assigns whole structures, padding included, as a compiler may with aligned moves. */
+struct located { long double value; int index; };
+static void keep_least(void *left, void *right, int *len, MPI_Datatype *type) {
+    struct located *given = left, *kept = right;
+    CHECK(*type == MPI_LONG_DOUBLE_INT && ((uintptr_t)left | (uintptr_t)right) % _Alignof(struct located) == 0);
+    for (int index = 0; index < *len; index++)
+        if (given[index].value < kept[index].value) memcpy(&kept[index], &given[index], sizeof *kept);
+}
+
+static void one_padded_element(void) {
+    struct located least = {rank + 0.1L, rank};
+    MPI_Op op;
+    MPI_Op_create(keep_least, 1, &op);
+    MPI_Allreduce(MPI_IN_PLACE, &least, 1, MPI_LONG_DOUBLE_INT, op, WORLD);
+    CHECK(least.value == 0.1L && least.index == 0);
+    MPI_Op_free(&op);
+}
+
 /* With one or two ranks the same neighbour is on both sides, and the two messages must not swap. */
 static void periodic_neighbours(void) {
     MPI_Comm ring;
@@ -201,6 +219,7 @@ int main(void) {
     partial_structure();
     external32();
     reductions();
+    one_padded_element();
     periodic_neighbours();
     completed_by_another_thread();
     threads();
