@@ -41,12 +41,14 @@ impl Form {
 
     #[inline]
     fn perform(self, comm: Ref<Comm>, collective: Collective) -> Result {
-        let start = move |collective| Ok(Activity::Task(engine::start(comm.raw()?, collective, ())?));
         match self {
             Self::Blocking(function) => Ok(engine::run(crate::call(function), comm.raw()?, &collective)?),
-            Self::Nonblocking(request) => start(collective)?.publish(Some(comm), request),
+            Self::Nonblocking(request) => {
+                Activity::Task(engine::start(comm.raw()?, collective, ())?).publish(Some(comm), request)
+            }
             Self::Persistent(request) => {
-                Restart::Other(Box::new(move || start(collective.clone()))).publish(comm, request)
+                let start = engine::prepare(comm.raw()?, collective)?;
+                Restart::Other(Box::new(move || Ok(Activity::Task(start())))).publish(comm, request)
             }
         }
     }

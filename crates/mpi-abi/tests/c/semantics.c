@@ -137,6 +137,22 @@ static void one_padded_element(void) {
     MPI_Op_free(&op);
 }
 
+/* Only the calls that set up persistent collectives have to be in the same order on every rank. */
+static void persistent_in_any_order(void) {
+    int given[2], sums[2];
+    MPI_Request requests[2];
+    for (int index = 0; index < 2; index++)
+        MPI_Allreduce_init(&given[index], &sums[index], 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &requests[index]);
+    for (int round = 1; round <= 3; round++) {
+        given[0] = round, given[1] = 100 * round;
+        MPI_Start(&requests[rank % 2]);
+        MPI_Start(&requests[1 - rank % 2]);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        CHECK(sums[0] == size * round && sums[1] == 100 * size * round);
+    }
+    for (int index = 0; index < 2; index++) MPI_Request_free(&requests[index]);
+}
+
 /* With one or two ranks the same neighbour is on both sides, and the two messages must not swap. */
 static void periodic_neighbours(void) {
     MPI_Comm ring;
@@ -220,6 +236,7 @@ int main(void) {
     external32();
     reductions();
     one_padded_element();
+    persistent_in_any_order();
     periodic_neighbours();
     completed_by_another_thread();
     threads();

@@ -8,6 +8,7 @@ use sendi_collective::{Port, Ticket, Topology, View};
 use sendi_runtime::{Buffer, Call, Envelope, Mode, Request, Task};
 
 use super::Comm;
+use super::comm::TAG_BITS;
 use super::stage::{self, Stage};
 use crate::Result;
 
@@ -25,8 +26,22 @@ pub fn run(call: Call, comm: &Comm, collective: &Collective) -> Result<()> {
 ///
 /// `keep` is handed back once the buffers are no longer in use.
 pub fn start<T: Send + 'static>(comm: &Comm, collective: Collective, keep: T) -> Result<Task<Result<T>>> {
+    let (_, tag) = begin(comm, &collective)?;
+    Ok(spawn(comm.clone(), tag, collective, keep))
+}
+
+/// Sets up a persistent collective, and gives the function that starts it.
+///
+/// Ranks set these up in one order but may start them in any (MPI 5.0, section 6.13), so each keeps one tag.
+pub fn prepare(comm: &Comm, collective: Collective) -> Result<impl Fn() -> Task<Result<()>> + use<>> {
+    // Beyond the tags of the other collectives, which come round again while this one lives.
+    const PERSISTENT: i32 = 1 << TAG_BITS;
     let (comm, (_, tag)) = (comm.clone(), begin(comm, &collective)?);
-    Ok(sendi_runtime::spawn(async move { perform(&comm, tag, &collective).await.map(|()| keep) }))
+    Ok(move || spawn(comm.clone(), tag | PERSISTENT, collective.clone(), ()))
+}
+
+fn spawn<T: Send + 'static>(comm: Comm, tag: i32, collective: Collective, keep: T) -> Task<Result<T>> {
+    sendi_runtime::spawn(async move { perform(&comm, tag, &collective).await.map(|()| keep) })
 }
 
 /// Each rank's words, end to end.
@@ -49,7 +64,7 @@ pub(super) async fn broadcast_words(comm: &Comm, tag: i32, words: &mut [u64], ro
 /// operations never take each other's data.
 #[inline]
 fn begin<'a>(comm: &'a Comm, collective: &Collective) -> Result<(&'a Topology, i32)> {
-    const KIND_SHIFT: u32 = 24 - Collective::KINDS.ilog2();
+    const KIND_SHIFT: u32 = TAG_BITS - Collective::KINDS.ilog2();
     if sendi_runtime::phase() != sendi_runtime::Phase::Running {
         super::job()?;
     }

@@ -10,8 +10,9 @@ use super::context::{Contexts, Lane, Lease};
 use super::{Group, Likeness};
 use crate::{Error, Result};
 
-/// Collective tags wrap here, so that they always fit the short header.
-const LAST_COLLECTIVE_TAG: i32 = (1 << 24) - 1;
+/// Collective tags wrap at this width, so that they fit the short header.
+pub(super) const TAG_BITS: u32 = 24;
+const LAST_COLLECTIVE_TAG: i32 = (1 << TAG_BITS) - 1;
 
 /// An intracommunicator or an intercommunicator. Clones are the same communicator, and the last one frees it.
 #[derive(Debug, Clone)]
