@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
@@ -14,8 +15,7 @@ use crate::environment::predefined_attribute;
 use crate::error::{Error, Result, ensure};
 use crate::table::{Handle, Object, PREDEFINED, Ref};
 
-/// Each attribute has a copy, so it keeps working after its key has been freed.
-#[derive(Clone, Copy)]
+/// It lasts until the program has freed it and its last attribute has gone.
 struct Key {
     number: i32,
     /// The noun of the objects that it is for.
@@ -25,14 +25,28 @@ struct Key {
     state: Address,
 }
 
-/// The latest number given out, none of which is used twice, and the live keys.
-static KEYS: Mutex<(i32, BTreeMap<i32, Key>)> = Mutex::new((PREDEFINED as i32, BTreeMap::new()));
+impl Drop for Key {
+    fn drop(&mut self) {
+        KEYS.lock().live.remove(&self.number);
+    }
+}
+
+struct Keys {
+    /// No number is used twice.
+    latest: i32,
+    live: BTreeMap<i32, Weak<Key>>,
+    unfreed: BTreeMap<i32, Arc<Key>>,
+}
+
+/// No key may be dropped while this is locked.
+static KEYS: Mutex<Keys> =
+    Mutex::new(Keys { latest: PREDEFINED as i32, live: BTreeMap::new(), unfreed: BTreeMap::new() });
 
 /// The name and the attributes of one object. No lock is held during a callback.
 #[derive(Default)]
 pub struct Labels {
     name: Mutex<Vec<u8>>,
-    attributes: Mutex<Vec<(Key, Address)>>,
+    attributes: Mutex<Vec<(Arc<Key>, Address)>>,
 }
 
 /// An object that has [`Labels`].
@@ -61,8 +75,8 @@ impl Labels {
         std::iter::from_fn(latest).try_for_each(|number| self.delete(object, number))
     }
 
-    fn find(&self, number: i32) -> Option<(Key, Address)> {
-        self.attributes.lock().iter().find(|(key, _)| key.number == number).copied()
+    fn find(&self, number: i32) -> Option<(Arc<Key>, Address)> {
+        self.attributes.lock().iter().find(|(key, _)| key.number == number).cloned()
     }
 
     /// The attribute stays if its callback fails.
@@ -75,28 +89,26 @@ impl Labels {
     }
 }
 
-fn live_key<T: Object>(number: i32) -> Result<Key> {
-    let key = KEYS.lock().1.get(&number).filter(|key| key.kind == T::NOUN).copied();
-    key.ok_or_else(|| {
+fn live_key<T: Object>(number: i32) -> Result<Arc<Key>> {
+    let key = KEYS.lock().live.get(&number).and_then(Weak::upgrade);
+    key.filter(|key| key.kind == T::NOUN).ok_or_else(|| {
         Error::new(ERR_KEYVAL, format!("keyval {number} is freed, predefined or not for a {}", T::NOUN))
     })
 }
 
-fn key_on<T: Labelled>(object: Ref<T>, number: i32) -> Result<Key> {
-    object.labels().find(number).map_or_else(|| live_key::<T>(number), |(key, _)| Ok(key))
-}
-
 fn create_keyval<T: Object>(copy: Optional, delete: Optional, number: Out<i32>, state: Address) -> Result {
-    let (latest, keys) = &mut *KEYS.lock();
+    let Keys { latest, live, unfreed } = &mut *KEYS.lock();
     ensure!(*latest < i32::MAX, ERR_KEYVAL, "every keyval has been used");
     *latest += 1;
-    keys.insert(*latest, Key { number: *latest, kind: T::NOUN, copy, delete, state });
+    let key = Arc::new(Key { number: *latest, kind: T::NOUN, copy, delete, state });
+    live.insert(*latest, Arc::downgrade(&key));
+    unfreed.insert(*latest, key);
     number.give(*latest)
 }
 
 fn free_keyval<T: Object>(number: Out<i32>) -> Result {
-    live_key::<T>(number.get())?;
-    KEYS.lock().1.remove(&number.get());
+    let key = live_key::<T>(number.get())?;
+    KEYS.lock().unfreed.remove(&key.number);
     number.give(KEYVAL_INVALID)
 }
 
@@ -117,20 +129,20 @@ pub fn type_free_keyval(number: Out<i32>) -> Result {
 }
 
 fn set_attr<T: Labelled>(object: Ref<T>, number: i32, value: Address) -> Result {
-    let key = key_on(object, number)?;
+    let key = live_key::<T>(number)?;
     object.labels().delete(object.handle, number)?;
     object.labels().attributes.lock().push((key, value));
     Ok(())
 }
 
 fn get_attr<T: Labelled>(object: Ref<T>, number: i32, value: Out<Address>, found: Out<i32>) -> Result {
-    key_on(object, number)?;
+    live_key::<T>(number)?;
     let attribute = object.labels().find(number).inspect(|&(_, address)| value.set(address));
     found.give(attribute.is_some().into())
 }
 
 fn delete_attr<T: Labelled>(object: Ref<T>, number: i32) -> Result {
-    object.labels().delete(object.handle, key_on(object, number)?.number)
+    object.labels().delete(object.handle, live_key::<T>(number)?.number)
 }
 
 pub fn comm_get_attr(comm: Ref<Comm>, number: i32, value: Out<Address>, found: Out<i32>) -> Result {

@@ -153,6 +153,30 @@ static void persistent_in_any_order(void) {
     for (int index = 0; index < 2; index++) MPI_Request_free(&requests[index]);
 }
 
+static int free_own_key(MPI_Comm comm, int key, void *value, void *state) {
+    (void)comm, (void)value, (void)state;
+    return MPI_Comm_free_keyval(&key);
+}
+
+/* A freed key lasts as long as any attribute has it, and no longer. */
+static void key_in_use(void) {
+    MPI_Comm comms[2];
+    void *value;
+    int key, found;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_own_key, &key, NULL);
+    for (int index = 0; index < 2; index++) {
+        MPI_Comm_dup(MPI_COMM_SELF, &comms[index]);
+        MPI_Comm_set_attr(comms[index], key, NULL);
+    }
+    MPI_Comm_free(&comms[0]);
+    MPI_Comm_get_attr(WORLD, key, &value, &found);
+    CHECK(!found);
+    MPI_Comm_set_errhandler(comms[1], MPI_ERRORS_RETURN);
+    CHECK(MPI_Comm_delete_attr(comms[1], key) == MPI_SUCCESS);
+    CHECK(MPI_Comm_set_attr(comms[1], key, NULL) == MPI_ERR_KEYVAL);
+    MPI_Comm_free(&comms[1]);
+}
+
 /* With one or two ranks the same neighbour is on both sides, and the two messages must not swap. */
 static void periodic_neighbours(void) {
     MPI_Comm ring;
@@ -237,6 +261,7 @@ int main(void) {
     reductions();
     one_padded_element();
     persistent_in_any_order();
+    key_in_use();
     periodic_neighbours();
     completed_by_another_thread();
     threads();
