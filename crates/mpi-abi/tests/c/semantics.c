@@ -244,6 +244,14 @@ static void many_handles(void) {
     }
 }
 
+static void older_conversions(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Fint number = MPI_Comm_c2f(comm);
+    CHECK(MPI_Comm_f2c(number) == comm && MPI_Type_f2c(MPI_Type_c2f(MPI_INT)) == MPI_INT);
+    MPI_Comm_free(&comm);
+}
+
 static int at_finalize(MPI_Comm comm, int key, void *flag, void *state) {
     (void)comm, (void)key, (void)state;
     *(int *)flag = 1;
@@ -266,6 +274,7 @@ int main(void) {
     completed_by_another_thread();
     threads();
     many_handles();
+    older_conversions();
     MPI_Keyval_create(MPI_NULL_COPY_FN, at_finalize, &key, NULL);
     MPI_Attr_put(MPI_COMM_SELF, key, &cleaned_up);
     MPI_Keyval_free(&key);

@@ -46,7 +46,8 @@ fn names(shell: &Shell, header: &Path) -> Result<Vec<String>> {
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .filter(|word| !word.is_empty())
         .collect();
-    let internal = |name| STATUS_FIELDS.contains(&name) || name == "MPI_H_ABI";
+    let beyond_abi = |name: &str| ["_Fint", "_c2f", "_f2c"].iter().any(|end| name.ends_with(end));
+    let internal = |name| STATUS_FIELDS.contains(&name) || name == "MPI_H_ABI" || beyond_abi(name);
     let hidden: BTreeSet<_> =
         words.windows(2).filter(|pair| ["struct", "undef"].contains(&pair[0])).map(|pair| pair[1]).collect();
     let public =
