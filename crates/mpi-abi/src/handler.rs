@@ -9,7 +9,7 @@ use crate::callback::OnError;
 use crate::comm::Comm;
 use crate::constants::*;
 use crate::error::{Error, Result, codes};
-use crate::table::{Handle, Object, Ref, object};
+use crate::table::{Handle, Kept, Object, Ref, object};
 
 #[derive(Clone, Copy)]
 pub enum Handler {
@@ -28,23 +28,23 @@ pub struct Target {
 }
 
 /// A communicator's hold on its handler, which keeps the handle valid for `MPI_Comm_get_errhandler`.
-pub struct Held(Ref<Handler>);
+pub struct Held(Kept<Handler>);
 
 impl Held {
     pub fn new(handle: Handle) -> Result<Self> {
         predefine();
         let handler = Handler::find(handle, "errhandler")?;
-        Handler::table().retain(handle).map(|_| Self(handler))
+        Handler::table().retain(handle).map(|_| Self(handler.keep()))
     }
 
     pub fn handler(&self) -> Ref<Handler> {
-        self.0
+        self.0.found
     }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        Handler::table().release(self.0.handle);
+        Handler::table().release(self.handler().handle);
     }
 }
 
@@ -103,7 +103,9 @@ pub fn comm_create_errhandler(function: OnError, handler: Out<Handle>) -> Result
 
 pub fn comm_get_errhandler(comm: Ref<Comm>, handler: Out<Handle>) -> Result {
     let held = comm.handler.lock();
-    handler.give(held.as_ref().map_or(Ok(ERRORS_ARE_FATAL), |held| Handler::table().retain(held.0.handle))?)
+    handler.give(
+        held.as_ref().map_or(Ok(ERRORS_ARE_FATAL), |held| Handler::table().retain(held.handler().handle))?,
+    )
 }
 
 pub fn comm_set_errhandler(comm: Ref<Comm>, handler: Handle) -> Result {

@@ -84,9 +84,11 @@ static void note(MPI_Comm *comm, int *code, ...) {
     told_of = *comm;
 }
 
+static void unwanted(MPI_Comm *comm, int *code, ...) { MPI_Abort(*comm, *code); }
+
 static void truncation(void) {
     MPI_Comm comm;
-    MPI_Errhandler handler;
+    MPI_Errhandler handler, stale_handler;
     MPI_Request requests[2];
     MPI_Status statuses[2];
     FAILS(MPI_Sendrecv(pair, 2, MPI_INT, after, 0, &number, 1, MPI_INT, before, 0, WORLD, statuses), MPI_ERR_TRUNCATE);
@@ -95,7 +97,10 @@ static void truncation(void) {
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_create_errhandler(note, &handler);
     MPI_Comm_set_errhandler(comm, handler);
+    stale_handler = handler;
     MPI_Errhandler_free(&handler);
+    MPI_Errhandler_free(&stale_handler); /* One too many must not take it from the communicator. */
+    MPI_Comm_create_errhandler(unwanted, &handler);
     MPI_Isend(pair, 2, MPI_INT, after, 5, comm, &requests[0]);
     MPI_Irecv(&number, 1, MPI_INT, before, 5, comm, &requests[1]);
     FAILS(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
