@@ -20,7 +20,7 @@ use crate::directory::{Addresses, Launcher};
 use crate::engine::{ENGINE, Engine, with, with_engine};
 use crate::service::{self, Service};
 use crate::sleep::{self, Alarm, Sleepers};
-use crate::{Call, Error, selection, wait_until_deadline};
+use crate::{Call, Error, selection, task, wait_until_deadline};
 
 /// Where the process stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -179,10 +179,10 @@ fn describe_routes(pml: &mut Pml, job: &Job) -> String {
     })
 }
 
-/// Leaves the job. Returns once what this rank sent has left, and every rank has got as far.
+/// Leaves the job. Returns once its tasks have ended, what it sent has left, and every rank has got as far.
 pub fn finalize() -> Result<(), Error> {
     // The end of deferred work is no event that wakes a sleeper, hence the short deadlines.
-    let drained = |pml: &mut Pml| pml.is_settled().then_some(());
+    let drained = |pml: &mut Pml| (task::all_finished() && pml.is_settled()).then_some(());
     while wait_until_deadline(FINALIZE, Instant::now() + Duration::from_millis(10), drained)?.is_none() {}
     if PHASE.swap(Phase::Finalized as u8, AcqRel) != Phase::Running as u8 {
         return Err(Error::Finalized);

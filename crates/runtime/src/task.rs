@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, Waker};
 
 use async_task::Runnable;
@@ -25,8 +25,30 @@ struct Schedule {
 static SCHEDULE: Mutex<Schedule> = Mutex::new(Schedule { ready: VecDeque::new(), awaiting: Vec::new() });
 /// Whether `ready` has any. Relaxed: it is written under the mutex, and a nudge follows for any sleeper.
 static ANY_READY: AtomicBool = AtomicBool::new(false);
+/// Relaxed: a task ends on the thread that asks, or a nudge follows.
+static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 
-/// A running operation. If this is dropped, the operation still runs to its end.
+/// Counts a task for as long as its operation exists.
+struct Unfinished;
+
+impl Unfinished {
+    fn new() -> Self {
+        UNFINISHED.fetch_add(1, Relaxed);
+        Self
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        UNFINISHED.fetch_sub(1, Relaxed);
+    }
+}
+
+pub fn all_finished() -> bool {
+    UNFINISHED.load(Relaxed) == 0
+}
+
+/// A running operation. If this is dropped, the operation still runs to its end, which finalizing waits for.
 #[derive(Debug)]
 pub struct Task<T> {
     running: Option<async_task::Task<T>>,
@@ -36,7 +58,12 @@ pub struct Task<T> {
 /// Starts `operation`, and runs it here until it first has to wait.
 pub fn spawn<T: Send + 'static>(operation: impl Future<Output = T> + Send + 'static) -> Task<T> {
     let builder = async_task::Builder::new().propagate_panic(true);
-    let (first_step, running) = builder.spawn(|()| operation, schedule);
+    let (mut operation, unfinished) = (Box::pin(operation), Unfinished::new());
+    let counted = poll_fn(move |context| {
+        let _kept = &unfinished;
+        operation.as_mut().poll(context)
+    });
+    let (first_step, running) = builder.spawn(|()| counted, schedule);
     first_step.run();
     Task { running: Some(running), patience: Patience::default() }
 }

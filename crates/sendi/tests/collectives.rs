@@ -168,3 +168,30 @@ fn a_panic_in_an_operation_ends_the_job(world: &Communicator) {
 fn large_data_needs_no_shared_memory(world: &Communicator) -> Result<()> {
     trials(world.raw(), Seat { rank: world.rank(), first_group: 3, ranks: 3 }, 0..40, 40_000)
 }
+
+/// A sum in which every rank has steps left to take when the last one begins.
+fn late_sum(world: &Communicator) -> Result<sendi::OwnedCollective<Vec<u64>>> {
+    if world.rank() == world.size() - 1 {
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
+    world.iallreduce(vec![1; 10_000], Sum)
+}
+
+#[sendi::test(ranks = 3)]
+fn a_dropped_collective_ends_before_its_rank_does(world: &Communicator) -> Result<()> {
+    let summing = late_sum(world)?;
+    if world.rank() > 0 {
+        assert_eq!(summing.wait()?, [3; 10_000]);
+    }
+    Ok(())
+}
+
+#[sendi::test(ranks = 3)]
+fn a_collective_advances_while_its_rank_awaits_a_message(world: &Communicator) -> Result<()> {
+    let summing = late_sum(world)?;
+    if world.rank() == 0 {
+        assert_eq!(pollster::block_on(world.irecv::<u64>(1, 0)?)?.0, [3]);
+    }
+    let sums = summing.wait()?;
+    if world.rank() == 1 { world.send(&sums[0], 0, 0) } else { Ok(()) }
+}
