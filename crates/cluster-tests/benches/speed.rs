@@ -18,12 +18,12 @@ fn figures(cluster: &Cluster, hosts: &str, interfaces: &str, part: &[&str]) -> V
 fn rails() {
     println!("MB/s of the first message and of later ones, by the Mbit/s of eth0 and eth1");
     for (megabits, interfaces) in
-        [([2000, 2000], "eth0"), ([2000, 2000], ""), ([2000, 500], ""), ([2000, 20], ""), ([20, 2000], "")]
+        [([400, 400], "eth0"), ([400, 400], ""), ([400, 100], ""), ([400, 10], ""), ([10, 400], "")]
     {
         let cluster = Cluster::with_rails(megabits);
-        let [long, short] = [["time", "33554432", "3"], ["time", "1048576", "100"]]
+        let [long, short] = [["time", "16777216", "2"], ["time", "1048576", "20"]]
             .map(|part| figures(&cluster, "alder,birch", interfaces, &part));
-        println!("{megabits:4?} {interfaces:4}  32 MiB: {long:?}  1 MiB: {short:?}");
+        println!("{megabits:4?} {interfaces:4}  16 MiB: {long:?}  1 MiB: {short:?}");
     }
 }
 
