@@ -1,5 +1,7 @@
 //! A sweep as an image: latency against size, both on logarithmic axes.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use plotters::prelude::*;
 
@@ -26,9 +28,9 @@ fn size_label(position: f64) -> String {
 pub fn svg(sweep: &Sweep) -> Result<String> {
     let points = || sweep.series.iter().flat_map(|series| &series.points);
     let widest = points().map(|point| position(point.bytes)).fold(0.0, f64::max);
-    let lowest = points().map(|point| point.median_ns).fold(f64::INFINITY, f64::min).max(1.0) / 1.25;
+    let lowest = points().map(|point| point.median_ns).fold(f64::INFINITY, f64::min).max(1.0) / 1.5;
     let highest = points().map(|point| point.p99_ns).fold(lowest, f64::max) * 1.25;
-    let steps = (0..12).flat_map(|power| [1.0, 2.0, 3.0, 5.0, 7.0].map(|step| step * 10f64.powi(power)));
+    let steps = (0..12).flat_map(|power| [1.0, 2.0, 5.0].map(|step| step * 10f64.powi(power)));
     let times = (lowest..highest)
         .log_scale()
         .with_key_points(steps.filter(|ns| (lowest..highest).contains(ns)).collect());
@@ -50,9 +52,9 @@ pub fn svg(sweep: &Sweep) -> Result<String> {
         .label_style((FONT, 16))
         .x_labels(widest as usize + 3)
         .x_desc("message size (bytes)")
-        .y_desc("latency (ns)")
+        .y_desc("latency")
         .x_label_formatter(&|position| size_label(*position))
-        .y_label_formatter(&|ns| format!("{ns:.0}"))
+        .y_label_formatter(&|ns| format!("{:?}", Duration::from_nanos(*ns as u64)))
         .draw()?;
     for (series, color) in sweep.series.iter().zip(COLORS.iter().cycle()) {
         let mut draw = |name, style: ShapeStyle, dot, latency: fn(&Point) -> f64| -> Result<()> {
