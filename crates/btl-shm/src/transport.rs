@@ -303,6 +303,14 @@ impl Btl for Shm {
         self.push(to, head, body, self.sendi_limit)
     }
 
+    fn facts(&self) -> Vec<(String, String)> {
+        let attach = self.attaches.map_or("undecided", |tried| if tried { "tried" } else { "not used" });
+        vec![
+            ("fragment limit".into(), self.home.geometry.fragment_limit.to_string()),
+            ("cross-memory attach".into(), attach.into()),
+        ]
+    }
+
     /// The ring is the queue.
     fn send(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
         self.push(to, head, body, self.home.geometry.fragment_limit)
