@@ -99,8 +99,10 @@ impl Engine {
 
     fn take_news(&mut self) -> News {
         if self.sleepers.any() {
-            // A message from this rank to itself makes no descriptor readable.
-            self.pml.progress_as(false);
+            // A message from this rank to itself makes no descriptor readable, and may take several rounds.
+            if self.pml.progress_as(false) {
+                self.sleepers.wake_all();
+            }
             self.sleepers.wake_if_behind(self.events());
         }
         News { wakers: self.pml.take_wakers(), fault: self.pml.fault().cloned() }

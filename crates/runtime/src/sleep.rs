@@ -90,13 +90,17 @@ impl Sleepers {
         self.wake_all();
     }
 
+    fn add_one(&mut self, events_seen: u64) {
+        (self.any, self.events_seen) = (true, events_seen);
+    }
+
     pub fn wake_if_behind(&mut self, events: u64) {
         if events != self.events_seen {
             self.wake_all();
         }
     }
 
-    fn wake_all(&mut self) {
+    pub fn wake_all(&mut self) {
         if std::mem::take(&mut self.any) && self.has_lookout {
             self.alarm.interrupt();
         }
@@ -116,6 +120,7 @@ impl Engine {
             Armed::Indefinitely => None,
         };
         self.sleepers.has_lookout = true;
+        self.sleepers.add_one(self.events());
         Ok(limit)
     }
 
@@ -144,11 +149,11 @@ pub fn sleep(sleeper: Sleeper, deadline: Option<Instant>) -> Result<(), Error> {
         engine.sleepers.wake_if_behind(events_seen);
         let bed = if engine.sleepers.has_lookout {
             engine.sleepers.parked.push(thread::current());
+            engine.sleepers.add_one(events_seen);
             Bed::Parked
         } else {
             Bed::Lookout(engine.sleepers.alarm.clone(), engine.post_lookout().ok()?)
         };
-        (engine.sleepers.any, engine.sleepers.events_seen) = (true, events_seen);
         Some((bed, engine.stall.lie_down(sleeper)))
     })?;
     let Some((bed, (ticket, until_stalled))) = bed else { return Ok(()) };

@@ -130,3 +130,24 @@ fn persistent_requests_start_again_and_guard_their_buffers(world: &Communicator)
     }
     Ok(())
 }
+
+#[sendi::test(ranks = 1, timeout = 20)]
+fn a_message_from_another_thread_wakes_whoever_waits_for_it(world: &Communicator) -> Result<()> {
+    for size in SIZES {
+        for as_future in [false, true] {
+            let receiving = world.irecv::<u8>(0, 0)?;
+            let waiter =
+                std::thread::spawn(
+                    move || {
+                        if as_future { pollster::block_on(receiving) } else { receiving.wait() }
+                    },
+                );
+            std::thread::sleep(10 * BRIEFLY);
+            // This thread makes no further call until the other has the message.
+            let sending = world.isend(pattern(size, 0), 0, 0)?;
+            assert!(waiter.join().unwrap()?.0 == pattern(size, 0));
+            sending.wait()?;
+        }
+    }
+    Ok(())
+}
