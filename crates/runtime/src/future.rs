@@ -14,6 +14,7 @@ use crate::{Error, service, task};
 pub struct Patience {
     lull: Lull,
     pulse: Pulse,
+    standby: task::Standby,
 }
 
 /// Rounds in one poll: a few microseconds, which spares most answers a trip through the executor.
@@ -41,6 +42,7 @@ impl Patience {
                 continue;
             }
             if self.lull.pass() {
+                self.standby.offer(context.waker());
                 with_engine(|engine| {
                     register(engine, context);
                     engine.sleepers.futures_wait = true;

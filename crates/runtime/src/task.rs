@@ -3,8 +3,9 @@
 //! A step runs on whichever of the program's threads next waits or tests, never on the service thread,
 //! since it may call the user's code.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
+use std::num::NonZeroU64;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -18,11 +19,16 @@ use crate::{Patience, engine, with};
 
 struct Schedule {
     ready: VecDeque<Runnable>,
-    /// Futures that wait for a task, and so must wake to run its steps.
-    awaiting: Vec<Waker>,
+    /// The futures that sleep, by the number of their [`Standby`].
+    standing_by: BTreeMap<NonZeroU64, Waker>,
+    last_standby: NonZeroU64,
 }
 
-static SCHEDULE: Mutex<Schedule> = Mutex::new(Schedule { ready: VecDeque::new(), awaiting: Vec::new() });
+static SCHEDULE: Mutex<Schedule> = Mutex::new(Schedule {
+    ready: VecDeque::new(),
+    standing_by: BTreeMap::new(),
+    last_standby: NonZeroU64::MIN,
+});
 /// Whether `ready` has any. Relaxed: it is written under the mutex, and a nudge follows for any sleeper.
 static ANY_READY: AtomicBool = AtomicBool::new(false);
 /// Relaxed: a task ends on the thread that asks, or a nudge follows.
@@ -86,9 +92,45 @@ fn schedule(step: Runnable) {
     let mut schedule = SCHEDULE.lock();
     schedule.ready.push_back(step);
     ANY_READY.store(true, Relaxed);
-    let awaiting = std::mem::take(&mut schedule.awaiting);
     drop(schedule);
-    engine::wake_all(awaiting);
+    wake_futures();
+}
+
+fn wake_futures() {
+    let futures = std::mem::take(&mut SCHEDULE.lock().standing_by);
+    engine::wake_all(futures.into_values().collect());
+}
+
+/// A sleeping future's offer to run steps. Whatever it awaits, that may depend on them through a peer.
+#[derive(Debug, Default)]
+pub struct Standby(Option<NonZeroU64>);
+
+impl Standby {
+    /// Has `waker` woken once a step is ready or has run.
+    pub fn offer(&mut self, waker: &Waker) {
+        let own = waker.clone();
+        let mut schedule = SCHEDULE.lock();
+        schedule.last_standby = schedule.last_standby.saturating_add(1);
+        let number = *self.0.get_or_insert(schedule.last_standby);
+        // Dropping a waker runs other people's code, so this outlives the lock.
+        let _earlier = schedule.standing_by.insert(number, own);
+        let has_steps = !schedule.ready.is_empty();
+        drop(schedule);
+        if has_steps {
+            waker.wake_by_ref();
+        }
+    }
+}
+
+impl Drop for Standby {
+    #[inline]
+    fn drop(&mut self) {
+        #[cold]
+        fn withdraw(number: NonZeroU64) -> Option<Waker> {
+            SCHEDULE.lock().standing_by.remove(&number)
+        }
+        drop(self.0.and_then(withdraw));
+    }
 }
 
 #[inline]
@@ -111,6 +153,8 @@ pub fn run_ready() -> bool {
         }
         // Another thread may be waiting for a task that has now ended.
         engine::nudge();
+        // The service thread may have left its post while a step was between two requests.
+        wake_futures();
     }
     let any = any_ready();
     if any {
@@ -142,17 +186,7 @@ impl<T> Future for Task<T> {
         let Self { running, patience } = self.get_mut();
         let running = running.as_mut().expect("a task's value is taken once");
         let _ = patience.poll(context, |_| running.is_finished(), |_, _| {});
-        let result = Pin::new(running).poll(context);
-        if result.is_pending() {
-            let mut schedule = SCHEDULE.lock();
-            if !schedule.ready.is_empty() {
-                drop(schedule);
-                context.waker().wake_by_ref();
-            } else if !schedule.awaiting.last().is_some_and(|last| last.will_wake(context.waker())) {
-                schedule.awaiting.push(context.waker().clone());
-            }
-        }
-        result
+        Pin::new(running).poll(context)
     }
 }
 

@@ -151,3 +151,17 @@ fn a_message_from_another_thread_wakes_whoever_waits_for_it(world: &Communicator
     }
     Ok(())
 }
+
+#[sendi::test(ranks = 4, timeout = 20)]
+fn a_collective_advances_while_another_future_is_awaited(world: &Communicator) -> Result<()> {
+    if world.rank() == 0 {
+        let meeting = world.ibarrier()?;
+        for rank in 1..world.size() {
+            pollster::block_on(world.irecv::<u8>(rank, 0)?)?;
+        }
+        return meeting.wait();
+    }
+    std::thread::sleep(20 * BRIEFLY);
+    world.ibarrier()?.wait()?;
+    world.send(&0u8, 0, 0)
+}
