@@ -70,8 +70,7 @@ pub struct Setup {
 
 /// Finds the address that a peer published for one transport. Only the job's ranks can read it.
 pub trait Directory: Send + Sync {
-    /// `None` if the peer did not open the transport. Each call may ask the launcher, which cannot answer a
-    /// rank that is finalizing, so accepting a connection must not depend on it.
+    /// `None` if the peer did not open the transport. Each call may ask the launcher, and wait for it.
     fn address_of(&self, peer: Rank) -> Result<Option<Vec<u8>>, Error>;
 }
 

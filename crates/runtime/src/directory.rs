@@ -15,7 +15,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// This rank's line to its launcher.
 #[derive(Default)]
 pub struct Launcher {
-    /// `None` for a process that was started alone, and once it is finalizing.
+    /// `None` for a process that was started alone, and once it has finalized.
     pub client: Option<Client>,
     /// Each transport asks about the same peer in turn.
     last_card: Option<(Rank, Card)>,
@@ -38,7 +38,7 @@ impl Launcher {
 
     fn card_of(&mut self, peer: Rank) -> Result<&Card, String> {
         if self.last_card.as_ref().is_none_or(|(rank, _)| *rank != peer) {
-            let client = self.client.as_mut().ok_or("this rank is finalizing")?;
+            let client = self.client.as_mut().ok_or("this rank has no launcher")?;
             let bytes = client.get(&key_of(peer)).map_err(|error| error.to_string())?;
             let card: Card = postcard::from_bytes(&bytes).map_err(|error| error.to_string())?;
             if card.0 != VERSION {

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use sendi_btl::settings::Settings;
 use sendi_btl::{Component, Job, Setup};
 use sendi_pmi::{Aborter, Client};
@@ -190,10 +190,7 @@ pub fn finalize() -> Result<(), Error> {
     let membership = MEMBERSHIP.get().expect("was running");
     LEAVING.store(true, Release);
     diagnosis::finalizing();
-    let mut client = membership.launcher.lock().client.take();
-    if let Some(client) = &mut client {
-        meet_the_others(client)?;
-    }
+    meet_the_others(&membership.launcher)?;
     diagnosis::farewell();
     let engine = ENGINE.lock().take();
     if let Some(mut engine) = engine {
@@ -204,16 +201,25 @@ pub fn finalize() -> Result<(), Error> {
         // It aborts the job rather than end in a panic.
         let _ = service.join();
     }
+    let client = membership.launcher.lock().client.take();
     client.map_or(Ok(()), Client::finalize).map_err(Error::failed)
 }
 
 /// The launcher's barrier, during which peers that are not done yet still get their answers.
-fn meet_the_others(client: &mut Client) -> Result<(), Error> {
-    client.enter_barrier().map_err(Error::failed)?;
-    with_engine(|engine| engine.sleepers.alarm.add(client.as_fd()))?.map_err(cannot_prepare)?;
+///
+/// An answer may need the peer's address, so the launcher is never held while the engine is wanted.
+fn meet_the_others(launcher: &Mutex<Launcher>) -> Result<(), Error> {
+    let client = || MutexGuard::try_map(launcher.lock(), |launcher| launcher.client.as_mut()).ok();
+    let alarm = with_engine(|engine| engine.sleepers.alarm.clone())?;
+    let Some(mut entering) = client() else { return Ok(()) };
+    entering.enter_barrier().map_err(Error::failed)?;
+    alarm.add(entering.as_fd()).map_err(cannot_prepare)?;
+    drop(entering);
     let is_over = |within: Duration| {
         let within = PollTimeout::try_from(within).expect("a few seconds");
-        poll(&mut [PollFd::new(client.as_fd(), PollFlags::POLLIN)], within).is_ok_and(|ready| ready > 0)
+        client().is_some_and(|client| {
+            poll(&mut [PollFd::new(client.as_fd(), PollFlags::POLLIN)], within) == Ok(1)
+        })
     };
     while !is_over(Duration::ZERO) {
         let (events_seen, fault) = with_engine(|engine| (engine.events(), engine.pml.fault().cloned()))?;
@@ -227,7 +233,7 @@ fn meet_the_others(client: &mut Client) -> Result<(), Error> {
             Some(_) => break,
         }
     }
-    client.leave_barrier().map_err(Error::failed)
+    client().map_or(Ok(()), |mut client| client.leave_barrier()).map_err(Error::failed)
 }
 
 /// Acts on a transport's fault. Returns only if the rank is leaving, when peers are expected to go.

@@ -50,3 +50,14 @@ fn finalize_sees_a_dropped_collective_to_its_end(world: &Communicator) -> Result
     std::thread::sleep(20 * BRIEFLY);
     world.ibarrier()?.wait()
 }
+
+/// Leaves a receive to the engine, which must answer its sender from within the last barrier.
+#[sendi::test(ranks = 2, timeout = 20, env = [("SENDI_BTL", "tcp")])]
+fn a_finalizing_rank_answers_a_peer_that_is_new_to_it(world: &Communicator) -> Result<()> {
+    if world.rank() == 0 {
+        std::mem::forget(world.irecv_into(vec![0u8], 1, 0)?);
+        return Ok(());
+    }
+    std::thread::sleep(20 * BRIEFLY);
+    world.send(&1u8, Synchronous(0), 0)
+}
