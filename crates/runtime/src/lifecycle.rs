@@ -96,10 +96,20 @@ pub fn thread_level() -> Option<ThreadLevel> {
 static ATTEMPTED: AtomicBool = AtomicBool::new(false);
 
 /// Joins the job that started this process, or forms a job of one. Returns once every rank has joined.
+///
+/// The other ranks cannot start without this one. So once the launcher has been reached, a failure ends the
+/// job, which reports it once however many ranks share it.
 pub fn init(components: &[Component], threads: ThreadLevel) -> Result<(), Error> {
     if ATTEMPTED.swap(true, AcqRel) {
         return Err(Error::AlreadyInitialised);
     }
+    match join(components, threads) {
+        Err(error) if ABORTER.get().is_some() => abort(1, &error.to_string()),
+        result => result,
+    }
+}
+
+fn join(components: &[Component], threads: ThreadLevel) -> Result<(), Error> {
     let mut client = Client::from_env().map_err(Error::failed)?;
     if let Some(client) = &client {
         ABORTER.get_or_init(|| client.aborter());
@@ -265,5 +275,5 @@ pub fn abort(code: i32, message: &str) -> ! {
         client.aborter().abort(code, message);
     }
     eprintln!("sendi: {message}");
-    std::process::exit(code)
+    std::process::exit(sendi_pmi::exit_status(code).into())
 }

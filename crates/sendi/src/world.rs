@@ -20,7 +20,7 @@ pub(crate) const PANIC_STATUS: i32 = 101;
 #[must_use = "a rank must end with `finalize`"]
 pub struct World(Communicator);
 
-/// Joins the job. A process can do so once.
+/// Joins the job. A process can do so once. Under a launcher, a failure to start ends the job with one message.
 ///
 /// ```
 /// let world = sendi::init()?;

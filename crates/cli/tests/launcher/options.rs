@@ -69,6 +69,9 @@ fn bad_input_gets_one_message() {
         sandbox.run(words).finish().assert_failed(status, &[phrase]);
     }
     sandbox.run("-n 8 true").env("SENDI_BLT", "shm").finish().assert_failed(2, &["SENDI_BLT", "SENDI_BTL"]);
+    // Only the ranks know their transports.
+    let script = r#"exec "$0" run -n 8 --btl smh "$0" bench latency/8"#;
+    sandbox.shell(script).finish().assert_failed(1, &["\"smh\", which is no transport"]);
     for words in ["-n 0 true", "-n 2", "true :", "--timeout never true", "true : --tag-output true"] {
         assert_eq!(sandbox.run(words).finish().status, 2, "{words}");
     }
