@@ -13,6 +13,7 @@ use sendi_btl::{Key, Sink, Transfer};
 
 use crate::attach::{self, Direction, Whereabouts};
 use crate::channel::{Channel, peer_error};
+use crate::segment;
 
 /// How many jobs a receiver has posted to one sender at most.
 pub const JOBS: usize = 16;
@@ -99,6 +100,22 @@ impl Fetches {
 
 /// The address behind each key that this rank has out, and how many regions share that key.
 pub type Exposed = FxHashMap<Key, (usize, u32)>;
+
+impl Drop for Channel {
+    /// The buffers of unfinished gets are freed next, so the peer must have stopped writing to them.
+    fn drop(&mut self) {
+        let Fetches { queue, posted, first_job, .. } = &self.fetches;
+        let peer_is_there = || segment::open_peers(self.peer_address.pid, self.peer_address.segment).is_ok();
+        for (place, fetch) in queue.iter().enumerate().take(*posted) {
+            let job = &self.pair.incoming().jobs[(first_job + place) % JOBS];
+            let claimed_by_peer = fetch.left - std::iter::from_fn(|| job.claim(false)).count() as u64;
+            // PAIR(chunk-helped)
+            while job.helped.load(Acquire) < claimed_by_peer && peer_is_there() {
+                std::thread::yield_now();
+            }
+        }
+    }
+}
 
 impl Channel {
     pub fn start_fetch(&mut self, transfer: Transfer) {
