@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 use memmap2::MmapRaw;
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
 use parking_lot::RwLock;
 use range_alloc::RangeAllocator;
 
@@ -102,6 +103,10 @@ impl Arena {
 /// A nameless file in memory of `len` bytes, with no pages yet, that only this user can open.
 pub fn private_file(label: &str, len: usize) -> std::io::Result<File> {
     use std::os::unix::fs::PermissionsExt;
+    // Past this limit the kernel would send SIGXFSZ, which kills, ahead of the error.
+    if len as u64 > getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+        return Err(nix::Error::EFBIG.into());
+    }
     let file = File::from(memfd_create(label, MFdFlags::MFD_CLOEXEC)?);
     file.set_permissions(PermissionsExt::from_mode(0o600))?;
     file.set_len(len as u64)?;
@@ -109,13 +114,18 @@ pub fn private_file(label: &str, len: usize) -> std::io::Result<File> {
 }
 
 /// Gives `range` of a [`private_file`] its pages.
-pub fn reserve(file: &File, range: Range<usize>) -> nix::Result<()> {
-    loop {
-        match fallocate(file, FallocateFlags::empty(), range.start as _, range.len() as _) {
-            Err(nix::Error::EINTR) => {}
-            result => return result,
+pub fn reserve(file: &File, mut range: Range<usize>) -> nix::Result<()> {
+    let mut step = range.len();
+    while !range.is_empty() {
+        step = step.min(range.len());
+        match fallocate(file, FallocateFlags::empty(), range.start as _, step as _) {
+            Ok(()) => range.start += step,
+            // A signal undoes the whole call, so under a profiler's timer a long one would never end.
+            Err(nix::Error::EINTR) => step = step.div_ceil(2),
+            Err(cause) => return Err(cause),
         }
     }
+    Ok(())
 }
 
 /// Where a region lies in the shared heap.

@@ -78,6 +78,12 @@ fn bad_input_gets_one_message() {
 }
 
 #[test]
+fn a_limit_on_file_size_is_named_with_the_remedy() {
+    let script = r#"ulimit -f 100; exec "$0" run -n 2 --btl shm "$0" bench latency/8"#;
+    Sandbox::new().shell(script).finish().assert_failed(1, &["ulimit -f"]);
+}
+
+#[test]
 fn too_few_descriptors_are_named_with_the_remedy() {
     let sandbox = Sandbox::new();
     for limit in [6, 9, 12, 40] {
