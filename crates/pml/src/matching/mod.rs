@@ -78,10 +78,13 @@ impl<T> Queue<T> {
         self.pushed
     }
 
-    /// Puts an entry where its number says. Takes time in proportion to the queue.
+    /// Puts an entry where its number says. Unless that is the end, it takes time in proportion to the queue.
     pub fn restore(&mut self, number: u32, envelope: Envelope, item: T) {
-        self.close_gaps();
-        let age = |number: u32| self.pushed.wrapping_sub(number);
+        let pushed = self.pushed;
+        let age = |number: u32| pushed.wrapping_sub(number);
+        if self.entries.last().is_some_and(|last| age(last.number) <= age(number)) {
+            self.close_gaps();
+        }
         let position = self.entries.partition_point(|entry| age(entry.number) > age(number));
         self.entries.insert(position, Entry { envelope, number, item: Some(item) });
         self.live += 1;
