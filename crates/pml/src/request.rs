@@ -317,17 +317,6 @@ impl Pml {
         std::mem::take(&mut self.state.requests.to_wake)
     }
 
-    /// The wakers of requests that are not complete. Each must be given again to be woken again.
-    pub fn take_wakers_early(&mut self) -> Vec<Waker> {
-        let Requests { watchers, slots, .. } = &mut self.state.requests;
-        let waking = watchers.extract_if(|_, watcher| matches!(watcher, Watcher::Wake(_)));
-        let release = |(request, watcher): (Request, _)| {
-            slots[request.index()].watched = false;
-            if let Watcher::Wake(waker) = watcher { Some(waker) } else { None }
-        };
-        waking.filter_map(release).collect()
-    }
-
     /// Changes whenever a request completes or an unexpected message arrives.
     #[inline]
     pub fn events(&self) -> u64 {

@@ -47,7 +47,7 @@ pub fn borrow<T>(work: impl FnOnce(&mut Engine) -> T) -> Option<T> {
     let (result, news) =
         ENGINE.borrow(|engine| engine.as_mut().map(|engine| (work(engine), engine.take_news())))?;
     if news.spread() {
-        wake_all(ENGINE.borrow(|engine| engine.as_mut().map(Engine::call_for_runner)).unwrap_or_default());
+        ENGINE.borrow(|engine| engine.as_mut().map(|engine| engine.sleepers.nudge()));
     }
     Some(result)
 }
@@ -56,8 +56,7 @@ pub fn borrow<T>(work: impl FnOnce(&mut Engine) -> T) -> Option<T> {
 fn spread_news() {
     let news = ENGINE.lock().as_mut().map(Engine::take_news);
     if news.is_some_and(News::spread) {
-        let futures = ENGINE.lock().as_mut().map(Engine::call_for_runner);
-        wake_all(futures.unwrap_or_default());
+        nudge();
     }
 }
 
@@ -89,12 +88,6 @@ impl Engine {
     #[inline(always)]
     fn has_news(&self) -> bool {
         self.pml.needs_attention() | self.sleepers.any()
-    }
-
-    /// A task is ready, which only the program may run. Wakes its threads, and gives its futures to wake.
-    fn call_for_runner(&mut self) -> Vec<Waker> {
-        self.sleepers.nudge();
-        if self.sleepers.futures_wait { self.pml.take_wakers_early() } else { Vec::new() }
     }
 
     fn take_news(&mut self) -> News {

@@ -47,10 +47,6 @@ impl Patience {
                     register(engine, context);
                     engine.sleepers.futures_wait = true;
                 })?;
-                // A task that became ready just now did not find this future among those to wake.
-                if task::any_ready() {
-                    break;
-                }
                 service::take_over();
                 return Poll::Pending;
             }

@@ -1,7 +1,7 @@
 use sendi::raw::runtime::{self, Error::Finalized};
 use sendi::{Any, Communicator, Error, Request, Result, Synchronous};
 
-use crate::{BRIEFLY, long_sum, peer};
+use crate::{BRIEFLY, peer};
 
 #[sendi::test(ranks = 2, fails_with = "panicked in the scope at")]
 fn a_scope_that_cannot_drain_ends_the_job(world: &Communicator) -> Result<()> {
@@ -40,15 +40,6 @@ fn a_call_after_finalize_is_an_error(world: &Communicator) -> Result<()> {
     // The harness now fails in its turn, as it finalizes a second time.
     println!("every call was refused");
     Ok(())
-}
-
-#[sendi::test(ranks = 4, timeout = 20)]
-fn finalize_sees_a_dropped_collective_to_its_end(world: &Communicator) -> Result<()> {
-    if world.rank() == 0 {
-        return long_sum(world).map(drop);
-    }
-    std::thread::sleep(20 * BRIEFLY);
-    long_sum(world)?.wait().map(drop)
 }
 
 /// Leaves a receive to the engine, which must answer its sender from within the last barrier.

@@ -33,8 +33,3 @@ fn peer(world: &sendi::Communicator) -> usize {
 fn meet(world: &sendi::Communicator) -> sendi::Result<()> {
     world.sendrecv(&0u8, peer(world), &mut 0u8, peer(world), i32::MAX).map(drop)
 }
-
-/// A collective of several steps, each of which needs every rank.
-fn long_sum(world: &sendi::Communicator) -> sendi::Result<sendi::OwnedCollective<Vec<u8>>> {
-    world.iallreduce(vec![1; LARGE], sendi::op::Sum)
-}

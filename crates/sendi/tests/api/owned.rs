@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use sendi::{Any, Communicator, Error, Request, Result, Synchronous};
 
-use crate::{BRIEFLY, LARGE, SIZES, long_sum, meet, pattern, peer};
+use crate::{BRIEFLY, LARGE, SIZES, meet, pattern, peer};
 
 async fn ping_pong(world: Communicator, tag: i32) -> Result<()> {
     for size in SIZES {
@@ -150,18 +150,4 @@ fn a_message_from_another_thread_wakes_whoever_waits_for_it(world: &Communicator
         }
     }
     Ok(())
-}
-
-#[sendi::test(ranks = 4, timeout = 20)]
-fn a_collective_advances_while_another_future_is_awaited(world: &Communicator) -> Result<()> {
-    if world.rank() == 0 {
-        let summing = long_sum(world)?;
-        for rank in 1..world.size() {
-            pollster::block_on(world.irecv::<u8>(rank, 0)?)?;
-        }
-        return summing.wait().map(drop);
-    }
-    std::thread::sleep(20 * BRIEFLY);
-    long_sum(world)?.wait()?;
-    world.send(&0u8, 0, 0)
 }
