@@ -20,8 +20,19 @@ pub struct Options {
 
 const RING_OUTPUT: &str = "sendi: the ranks add up to 3";
 
-/// Each mistake of `fatal.c`, the exit status that it gives, and what the message says.
-const FATAL: [(&str, i32, &[&str]); 7] = [
+/// A program's argument, the exit status that it gives, and what the message says.
+type Mistake = (&'static str, i32, &'static [&'static str]);
+
+const DEADLOCKS: [Mistake; 6] = [
+    ("cycle", 123, &["ranks 0-2: in MPI_Wait, receiving from rank+1 with tag 7 on world", "cycle: rank 0"]),
+    ("large", 123, &["in MPI_Send, sending 1048576 bytes to rank 1", "cycle: rank 0 waits for 1"]),
+    ("tag", 123, &["in MPI_Recv", "a message waits with tag 8 where the receive asks for tag 7"]),
+    ("communicator", 123, &["a message waits on rows where the receive asks for world"]),
+    ("barrier", 123, &["ranks 0-1 in MPI_Barrier; rank 2 in MPI_Allreduce"]),
+    ("finalized", 123, &["rank 1 has finalized, and is awaited by rank 0"]),
+];
+
+const FATAL: [Mistake; 7] = [
     ("rank", 6, &["rank 1", "MPI_Send", "dest is 7", "MPI_ERR_RANK"]),
     ("count", 2, &["rank 1", "MPI_Recv", "count is -1", "MPI_ERR_COUNT"]),
     ("null", 5, &["rank 1", "MPI_Barrier", "comm is the null communicator", "MPI_ERR_COMM"]),
@@ -49,7 +60,8 @@ impl Options {
         header::compare(&shell, &prefix, &mpich)?;
         let user = User { shell, prefix };
         user.passes_the_programs()?;
-        user.sees_mistakes_end_the_job()?;
+        user.sees_mistakes_end_the_job("fatal", 2, &FATAL)?;
+        user.sees_mistakes_end_the_job("deadlock", 3, &DEADLOCKS)?;
         user.builds_in_every_way()?;
         user.runs_a_program_built_for(&mpich)?;
         user.profiles()
@@ -90,11 +102,11 @@ impl User {
         Ok(())
     }
 
-    fn sees_mistakes_end_the_job(&self) -> Result<()> {
-        self.compile("fatal")?;
-        self.launch(2, "fatal").run()?;
-        for (mistake, status, phrases) in FATAL {
-            let output = self.launch(2, "fatal").arg(mistake).ignore_status().output()?;
+    fn sees_mistakes_end_the_job(&self, program: &str, ranks: u32, mistakes: &[Mistake]) -> Result<()> {
+        self.compile(program)?;
+        self.launch(ranks, program).run()?;
+        for &(mistake, status, phrases) in mistakes {
+            let output = self.launch(ranks, program).arg(mistake).ignore_status().output()?;
             let message = String::from_utf8_lossy(&output.stderr);
             let as_wanted =
                 output.status.code() == Some(status) && phrases.iter().all(|phrase| message.contains(phrase));
