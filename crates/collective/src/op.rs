@@ -45,7 +45,6 @@ pub enum Scalar {
     U128,
     F32,
     F64,
-    Bool,
     ComplexF32,
     ComplexF64,
     FloatInt,
@@ -85,7 +84,6 @@ impl Op {
     /// A predefined operation, if MPI defines it for the type. It also serves any layout of such scalars.
     #[inline]
     pub fn predefined(operator: Operator, scalar: Scalar) -> Option<Self> {
-        let logical = matches!(operator, Operator::LogicalAnd | Operator::LogicalOr | Operator::LogicalXor);
         let kernel = match scalar {
             Scalar::I8 => kernel::integer::<i8>(operator),
             Scalar::I16 => kernel::integer::<i16>(operator),
@@ -99,7 +97,6 @@ impl Op {
             Scalar::U128 => kernel::integer::<u128>(operator),
             Scalar::F32 => kernel::float::<f32>(operator),
             Scalar::F64 => kernel::float::<f64>(operator),
-            Scalar::Bool => kernel::integer::<u8>(operator).filter(|_| logical),
             Scalar::ComplexF32 => kernel::complex::<f32>(operator),
             Scalar::ComplexF64 => kernel::complex::<f64>(operator),
             Scalar::FloatInt => kernel::located::<f32, c_int>(operator),

@@ -80,13 +80,9 @@ fn a_tie_goes_to_the_lower_index() {
 
 #[test]
 fn undefined_pairings_are_refused() {
-    for (operator, scalar) in [
-        (BitAnd, Scalar::F64),
-        (Sum, Scalar::Bool),
-        (Max, Scalar::ComplexF64),
-        (MinLoc, Scalar::I32),
-        (Sum, Scalar::IntInt),
-    ] {
+    for (operator, scalar) in
+        [(BitAnd, Scalar::F64), (Max, Scalar::ComplexF64), (MinLoc, Scalar::I32), (Sum, Scalar::IntInt)]
+    {
         assert!(Op::predefined(operator, scalar).is_none(), "{operator:?} of {scalar:?}");
     }
 }

@@ -8,16 +8,14 @@ mod comm;
 mod context;
 mod create;
 mod group;
-mod request;
 #[allow(unsafe_code)]
 mod stage;
+mod wait;
 
 pub use comm::Comm;
 pub use group::{Group, Likeness};
-pub use request::{NOTHING, Persistent, Request, run, sendrecv, test, wait_all};
-pub use sendi_btl::heap;
-pub use sendi_layout as layout;
 pub use sendi_runtime as runtime;
+pub use wait::{run, sendrecv, test, wait_all};
 
 use crate::Result;
 pub use crate::btls::built_in;

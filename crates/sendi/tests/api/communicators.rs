@@ -1,5 +1,5 @@
+use sendi::raw::Comm;
 use sendi::raw::runtime::{self, Call};
-use sendi::raw::{self, Comm};
 use sendi::{Any, Communicator, Error, Likeness, Request, Result};
 
 use crate::{meet, peer};
@@ -93,11 +93,11 @@ fn a_context_is_reused_only_when_clean(world: &Communicator) -> Result<()> {
     first.send(&1u8, peer(world), 0)?;
     meet(world)?;
     let from = first.raw().from(None, Some(1))?;
-    let mut posted = runtime::with(|pml| raw::Request::recv(pml, from, runtime::Buffer::empty()))?;
+    let posted = runtime::with(|pml| pml.recv(from, runtime::Buffer::empty()))?;
     drop(first);
     assert_ne!(context(&world.duplicate()?)?, lowest, "a receive is still posted there");
 
-    assert!(runtime::with(|pml| posted.cancel(pml))? && posted.wait(Call::here("wait"))?.cancelled);
+    assert!(runtime::with(|pml| pml.cancel(posted) && pml.take(posted).is_some())?);
     let successor = world.duplicate()?;
     assert_eq!(context(&successor)?, lowest);
     assert_eq!(successor.try_probe(Any, Any)?, None, "the unreceived message is not inherited");

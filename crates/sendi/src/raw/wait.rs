@@ -1,0 +1,55 @@
+//! The ways to wait that the Rust API and the C library share.
+
+use sendi_runtime::{Buffer, Call, Envelope, Mode, Outcome, Pml};
+
+use crate::Result;
+
+/// Waits until `finish`, which runs under the lock, has said yes to each item. It is not asked again after.
+#[inline]
+pub fn wait_all<T>(
+    call: Call,
+    items: impl IntoIterator<Item = T>,
+    mut finish: impl FnMut(&mut Pml, &mut T) -> bool,
+) -> Result<()> {
+    let mut items = items.into_iter();
+    let mut unfinished = items.next();
+    Ok(sendi_runtime::wait_until(call, |pml| {
+        while let Some(item) = &mut unfinished {
+            if !finish(pml, item) {
+                return None;
+            }
+            unfinished = items.next();
+        }
+        Some(())
+    })?)
+}
+
+/// Sends and receives at once. Neither buffer is in use when it returns.
+#[inline]
+pub fn sendrecv(call: Call, send: (Envelope, Buffer, Mode), recv: (Envelope, Buffer)) -> Result<Outcome> {
+    let (receiving, mut sending) =
+        sendi_runtime::with(|pml| (pml.recv(recv.0, recv.1), pml.send(send.0, send.1, send.2)))?;
+    Ok(sendi_runtime::wait_until(call, |pml| {
+        if let Some(request) = sending {
+            pml.take(request)?;
+            sending = None;
+        }
+        pml.take(receiving)
+    })?)
+}
+
+/// Makes one round of progress, then asks `ready`: the shape of every test and nonblocking probe.
+#[inline]
+pub fn test<T>(ready: impl FnOnce(&mut Pml) -> T) -> Result<T> {
+    sendi_runtime::progress()?;
+    Ok(sendi_runtime::with(ready)?)
+}
+
+/// Runs `task` to its end.
+pub fn run<T: Send + 'static>(
+    call: Call,
+    task: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let mut task = sendi_runtime::spawn(task);
+    sendi_runtime::wait_until(call, |_| task.take())?
+}
