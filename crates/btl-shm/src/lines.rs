@@ -8,6 +8,20 @@ pub const LINE: usize = 64;
 /// The bytes of a line that its stamp takes.
 pub const STAMP: usize = 8;
 
+/// A prefetch instruction, for x86-64 and for Arm. Stable Rust has no portable one.
+macro_rules! hint {
+    ($address:expr, $x86:literal, $arm:literal) => {
+        let _address = $address;
+        // SAFETY: a hint, which reads and writes nothing. Processors that lack it treat it as no operation.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!($x86, in(reg) _address, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!($arm, in(reg) _address, options(nostack, readonly, preserves_flags));
+        }
+    };
+}
+
 /// A run of lines in a mapping that outlives it.
 ///
 /// The protocol on top gives each record's bytes to one side at a time. The other process is trusted to
@@ -38,27 +52,13 @@ impl Lines {
     /// Asks for `line` to be brought into this core's cache.
     #[inline(always)]
     pub fn prefetch(&self, line: usize) {
-        let address = self.start.as_ptr().wrapping_add(line * LINE);
-        // SAFETY: a hint, which reads and writes nothing.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-        }
+        hint!(self.start.as_ptr().wrapping_add(line * LINE), "prefetcht0 [{}]", "prfm pldl1keep, [{}]");
     }
 
     /// Asks for `line` to be moved into this core's cache, ready to be written.
     #[inline(always)]
     pub fn prefetch_to_write(&self, line: usize) {
-        let address = self.start.as_ptr().wrapping_add(line * LINE);
-        // SAFETY: a hint, which reads and writes nothing. Processors that lack it treat it as no operation.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-        }
+        hint!(self.start.as_ptr().wrapping_add(line * LINE), "prefetchw [{}]", "prfm pstl1keep, [{}]");
     }
 
     /// Lends `len` bytes from `offset` on.

@@ -25,7 +25,7 @@ use crate::transfer::{JOBS, Job};
 /// A multiple of every page size.
 const AREA_ALIGNMENT: usize = 64 << 10;
 /// What a rank's incoming rings may take together, should every local rank talk to it.
-const RINGS_PER_RANK: usize = 8 << 20;
+const RINGS_PER_RANK: usize = 4 << 20;
 const LARGEST_RING: usize = 256 << 10;
 const SMALLEST_RING: usize = 16 << 10;
 /// Large enough to spread the cost of handing one over, and small enough to stay in the cache.
@@ -45,7 +45,7 @@ impl Geometry {
         let bodies = (ring / LINE) as u32;
         Self {
             ranks,
-            ring: Capacity { records: bodies / 4, bodies },
+            ring: Capacity { records: bodies / 2, bodies },
             fragment_limit: LARGEST_FRAGMENT.min(ring / 4),
         }
     }

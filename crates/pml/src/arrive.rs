@@ -3,7 +3,7 @@
 use sendi_btl::{Error, Flow, Rank, Sink};
 
 use crate::progress::{Chore, Control};
-use crate::recv::Content;
+use crate::recv::{Content, INLINE};
 use crate::rendezvous::Offer;
 use crate::wire::{self, Head, Kind, Long, RailKey};
 use crate::{Envelope, Passage, Request, SEQUENCE_SPAN, State};
@@ -183,9 +183,17 @@ impl State {
         self.appetite()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn keep_payload(&mut self, envelope: Envelope, payload: &[u8], sender: Option<Request>) -> Flow {
-        self.keep(envelope, Content::of(payload, sender))
+        if payload.len() > INLINE || sender.is_some() {
+            return self.keep(envelope, Content::Whole { bytes: payload.to_vec(), sender });
+        }
+        // Filled where it stays, since a wide load of bytes that were just stored in parts stalls.
+        let flow = self.keep(envelope, Content::Tiny { len: payload.len() as u8, bytes: [0; INLINE] });
+        if let Some(Content::Tiny { bytes, .. }) = self.unexpected.newest() {
+            sendi_btl::copy(payload, &mut bytes[..payload.len()]);
+        }
+        flow
     }
 
     /// A message whose content is ours already.
@@ -195,7 +203,7 @@ impl State {
         self.appetite()
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, envelope: Envelope, content: Content) -> Flow {
         self.unexpected.push(envelope, content);
         self.requests.events += 1;

@@ -64,7 +64,8 @@ impl Sink for Expecting<'_> {
         {
             return self.give_way(from, head, body);
         }
-        self.result = Some(Ok(self.state.receive_at_once(envelope, body, &mut self.into)));
+        self.result = Some(Ok(self.into.fill(envelope, body)));
+        self.state.return_credit(from, body.len());
         Flow::Enough
     }
 

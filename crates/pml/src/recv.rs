@@ -5,9 +5,9 @@ use sendi_btl::Rank;
 use crate::progress::{Chore, Control};
 use crate::rendezvous::Offer;
 use crate::request::{Slot, Stage};
-use crate::{Buffer, Envelope, Immediate, Outcome, Pml, Request, State, matching};
+use crate::{Buffer, Envelope, Outcome, Pml, Request, State, matching};
 
-const INLINE: usize = 32;
+pub const INLINE: usize = 32;
 
 /// What is kept of a message until it is received.
 #[derive(Debug)]
@@ -30,22 +30,21 @@ pub enum Content {
 const _: () = assert!(size_of::<matching::Entry<Content>>() <= 64);
 
 impl Content {
-    #[inline]
-    pub fn of(payload: &[u8], sender: Option<Request>) -> Self {
-        if payload.len() > INLINE || sender.is_some() {
-            return Self::Whole { bytes: payload.to_vec(), sender };
-        }
-        let mut bytes = [0; INLINE];
-        sendi_btl::copy(payload, &mut bytes[..payload.len()]);
-        Self::Tiny { len: payload.len() as u8, bytes }
-    }
-
     pub fn len(&self) -> usize {
         match self {
             Self::Tiny { len, .. } => usize::from(*len),
             Self::Whole { bytes, .. } | Self::Returned(bytes) => bytes.len(),
             Self::Offered(offer) => offer.len,
         }
+    }
+}
+
+impl Buffer {
+    /// Takes a whole message for a receive that has no request.
+    #[inline(always)]
+    pub(crate) fn fill(&mut self, envelope: Envelope, bytes: &[u8]) -> Outcome {
+        self.write(0, bytes);
+        Outcome { truncated: bytes.len() > self.len(), ..Outcome::of(envelope, bytes.len()) }
     }
 }
 
@@ -91,13 +90,18 @@ impl Pml {
     /// A blocking receive of the waiting message at `position`, with no request if its bytes are here.
     #[inline(never)]
     pub(crate) fn recv_waiting(&mut self, position: usize, mut into: Buffer) -> Result<Outcome, Request> {
-        let message = self.state.take_message(position);
-        let bytes = match &message.content {
-            Content::Tiny { len, bytes } if self.immediate == Immediate::Early => &bytes[..usize::from(*len)],
-            Content::Whole { bytes, sender: None } if self.immediate == Immediate::Early => bytes,
-            _ => return Err(self.recv_claimed(message, into)),
+        let (envelope, content) = self.state.unexpected.get(position);
+        let bytes = match content {
+            Content::Tiny { len, bytes } if self.tries_early => &bytes[..usize::from(*len)],
+            Content::Whole { bytes, sender: None } if self.tries_early => bytes,
+            _ => {
+                let message = self.state.take_message(position);
+                return Err(self.recv_claimed(message, into));
+            }
         };
-        let outcome = self.state.receive_at_once(message.envelope, bytes, &mut into);
+        let outcome = into.fill(envelope, bytes);
+        self.state.unexpected.remove(position);
+        self.state.return_credit(envelope.peer, outcome.len);
         self.do_chores();
         Ok(outcome)
     }
@@ -210,16 +214,8 @@ impl State {
         request
     }
 
-    /// Gives an eager message to a receive that has no request.
     #[inline(always)]
-    pub(crate) fn receive_at_once(&mut self, envelope: Envelope, bytes: &[u8], into: &mut Buffer) -> Outcome {
-        into.write(0, bytes);
-        self.return_credit(envelope.peer, bytes.len());
-        Outcome { truncated: bytes.len() > into.len(), ..Outcome::of(envelope, bytes.len()) }
-    }
-
-    #[inline(always)]
-    fn return_credit(&mut self, from: Rank, len: usize) {
+    pub(crate) fn return_credit(&mut self, from: Rank, len: usize) {
         if let Some(credit) = self.peers.get(from).account.received(len) {
             self.tell(from, Control::Credit(credit));
         }

@@ -135,6 +135,8 @@ impl<T> Queue<T> {
         let head = self.entries.get(self.first)?;
         if head.envelope.accepts(message) {
             Some(self.first)
+        } else if self.live == 1 {
+            None
         } else {
             self.search_receives(message.context, message.peer, message.tag)
         }
@@ -186,6 +188,24 @@ impl<T> Queue<T> {
     pub fn take(&mut self, position: usize) -> (Envelope, T) {
         let entry = &mut self.entries[position];
         let taken = (entry.envelope, entry.item.take().expect("a found position is no gap"));
+        self.note_gap();
+        taken
+    }
+
+    /// [`take`](Self::take) for an item that is not wanted, and so need not be moved.
+    #[inline(always)]
+    pub fn remove(&mut self, position: usize) {
+        self.entries[position].item = None;
+        self.note_gap();
+    }
+
+    #[inline(always)]
+    pub fn newest(&mut self) -> Option<&mut T> {
+        self.entries.last_mut()?.item.as_mut()
+    }
+
+    #[inline(always)]
+    fn note_gap(&mut self) {
         self.live -= 1;
         if self.live == 0 {
             self.entries.clear();
@@ -199,7 +219,6 @@ impl<T> Queue<T> {
                 self.first += 1;
             }
         }
-        taken
     }
 
     #[cold]

@@ -27,8 +27,11 @@ pub fn wait_all<T>(
 /// Sends and receives at once. Neither buffer is in use when it returns.
 #[inline]
 pub fn sendrecv(call: Call, send: (Envelope, Buffer, Mode), recv: (Envelope, Buffer)) -> Result<Outcome> {
-    let (receiving, mut sending) =
-        sendi_runtime::with(|pml| (pml.recv(recv.0, recv.1), pml.send(send.0, send.1, send.2)))?;
+    let mut sending = sendi_runtime::with(|pml| pml.send(send.0, send.1, send.2))?;
+    if sending.is_none() {
+        return Ok(sendi_runtime::recv(call, recv.0, recv.1)?);
+    }
+    let receiving = sendi_runtime::with(|pml| pml.recv(recv.0, recv.1))?;
     Ok(sendi_runtime::wait_until(call, |pml| {
         if let Some(request) = sending {
             pml.take(request)?;
