@@ -29,6 +29,9 @@ impl Options {
         packages::mpich()?;
         let shell = workspace::shell()?;
         cmd!(shell, "cargo build --package sendi-cli").run()?;
+        // Built here, so that no watchdog has to wait for the compiler.
+        cmd!(shell, "cargo test --no-run -p sendi-tests --test traffic -p sendi-examples --examples")
+            .run()?;
         let arguments = self.arguments;
         Ok(cmd!(shell, "cargo test --package sendi-cluster-tests --features cluster -- {arguments...}")
             .run()?)

@@ -5,8 +5,8 @@ use std::iter;
 use super::schedulers::{HYDRA, slurm};
 use super::*;
 
-/// Runs `cargo test` with these arguments, each executable on the login host and with `variable` set.
-fn cargo_test(cluster: &Cluster, variable: &str, arguments: &[&str]) {
+/// Runs the tests of traffic and the examples, each executable on the login host and with `variable` set.
+fn cargo_test(cluster: &Cluster, variable: &str) {
     let mut runner = cluster.login.command("env");
     runner.arg(variable);
     let variables = runner
@@ -16,7 +16,10 @@ fn cargo_test(cluster: &Cluster, variable: &str, arguments: &[&str]) {
         iter::once(runner.get_program()).chain(runner.get_args()).map(|word| word.display().to_string());
     let runner: Vec<_> = ["env".into(), "-i".into()].into_iter().chain(variables).chain(words).collect();
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["test", "--config", &format!("target.'cfg(unix)'.runner = {runner:?}")]).args(arguments);
+    cargo.args(["test", "--config", &format!("target.'cfg(unix)'.runner = {runner:?}")]);
+    cargo.args(["-p", "sendi-tests", "--test", "traffic", "-p", "sendi-examples", "--examples"]);
+    // The example of a transport works within one host.
+    cargo.args(["--", "--skip", "datagram", "--skip", "neither_is_starved"]);
     let ended = Job::run(cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")));
     let passed = ended.succeeded().iter().filter(|line| line.ends_with("... ok")).count();
     println!("{passed} tests passed with {variable}");
@@ -24,22 +27,18 @@ fn cargo_test(cluster: &Cluster, variable: &str, arguments: &[&str]) {
     eventually("nothing is left", || cluster.leftovers().is_empty());
 }
 
-/// The examples, each of which checks its own answer.
-const PROGRAMS: &[&str] =
-    &["--package", "sendi-examples", "--examples", "--", "--skip", "datagram", "--skip", "order_holds"];
-
 #[test]
 fn by_ssh() {
-    cargo_test(&Cluster::start(), &format!("_SENDI_TEST_HOSTS={EVERYWHERE}"), PROGRAMS);
+    cargo_test(&Cluster::start(), &format!("_SENDI_TEST_HOSTS={EVERYWHERE}"));
 }
 
 #[test]
 fn under_slurm() {
-    cargo_test(&slurm(), "_SENDI_TEST_LAUNCHER=srun --mpi=pmi2 --overcommit --distribution=cyclic", PROGRAMS);
+    cargo_test(&slurm(), "_SENDI_TEST_LAUNCHER=srun --mpi=pmi2 --overcommit --distribution=cyclic");
 }
 
 #[test]
 fn under_hydra() {
     let launcher = format!("_SENDI_TEST_LAUNCHER='{HYDRA}' -hosts {}", HOSTS.join(","));
-    cargo_test(&Cluster::start(), &launcher, PROGRAMS);
+    cargo_test(&Cluster::start(), &launcher);
 }
