@@ -4,7 +4,8 @@ use std::thread::sleep;
 
 use super::*;
 
-const ALL_BUT_SSH: &str = "tcp sport != 22 tcp dport != 22";
+/// Not two tests with `!=`, which nftables 1.0.6 merges into one that ssh fails.
+const ALL_BUT_SSH: &str = "tcp sport gt 22 tcp dport gt 22";
 
 /// Has `host` silently drop the packets from and to other hosts that `which` matches.
 fn drop_packets(cluster: &Cluster, host: &str, which: &str) {
@@ -42,7 +43,7 @@ fn a_silent_link_between_ranks_ends_the_job_though_ssh_lives() {
     let cluster = Cluster::start();
     let job = under_way(&mut with_time_out(&cluster, 4, EVERYWHERE), "chatter");
     let cut = || drop_packets(&cluster, "cedar", ALL_BUT_SSH);
-    expect_end(&cluster, job, 4 + 5, &["cedar", "SENDI_LINK_TIMEOUT"], cut);
+    expect_end(&cluster, job, 4 + 5, &["cedar", "has not answered", "SENDI_LINK_TIMEOUT"], cut);
 }
 
 #[test]
@@ -66,7 +67,7 @@ fn a_rank_that_computes_is_not_taken_for_dead() {
 fn a_firewall_between_ranks_is_reported_with_the_addresses_tried() {
     let cluster = Cluster::start();
     drop_packets(&cluster, "birch", ALL_BUT_SSH);
-    let ended = Job::run(with_time_out(&cluster, 8, "alder,birch").args([ACTOR, "exchange"]));
+    let ended = Job::run(with_time_out(&cluster, 4, "alder,birch").args([ACTOR, "exchange"]));
     ended.failed_saying(&["alder", "birch", "10.0.0.", "firewall"]);
     assert!(!ended.errors.contains("172.17.0.1"));
 }
