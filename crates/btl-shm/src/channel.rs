@@ -12,6 +12,7 @@ use sendi_btl::{Body, Error, Flow, Rank, Sink};
 
 use crate::attach::PeerMemory;
 use crate::duplex::{Duplex, Next, Placed};
+use crate::roster::Attention;
 use crate::segment::{self, Front, Geometry, Pair};
 use crate::transfer::Fetches;
 
@@ -48,6 +49,7 @@ pub struct Channel {
     pub duplex: Duplex,
     pub pair: Pair,
     peer_front: Front,
+    pub attention: Attention,
     /// Whether a record has come since the flag was last cleared.
     pub heard: bool,
     /// Whether the ring has refused a record, and has not been seen to have more room since.
@@ -89,6 +91,7 @@ impl Channel {
             duplex: Duplex::new(lines, home.geometry.ring, side),
             pair,
             peer_front,
+            attention: Attention::Cold,
             heard: false,
             refused: false,
             home_number: home.number,

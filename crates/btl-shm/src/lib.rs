@@ -18,10 +18,14 @@ mod lines;
 mod mailbox;
 #[cfg(all(loom, test))]
 mod model;
+#[cfg(not(loom))]
+mod nap;
 mod record;
 #[cfg(not(loom))]
 mod rhythm;
 mod ring;
+#[cfg(not(loom))]
+mod roster;
 #[cfg(not(loom))]
 #[allow(unsafe_code)]
 mod segment;

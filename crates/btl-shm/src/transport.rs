@@ -1,14 +1,11 @@
-//! The transport: its channels, which of them are polled, and sleeping.
+//! The transport: the `Btl` trait over a rank's channels.
 
 use std::collections::hash_map::Entry;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use nix::fcntl::OFlag;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use rustc_hash::FxHashMap;
 use sendi_btl::settings::{Range, Setting};
@@ -21,7 +18,9 @@ use crate::attach::{self, Direction, Whereabouts};
 use crate::channel::{Address, Channel, Home, peer_error};
 use crate::duplex::{Next, Placed};
 use crate::mailbox::LARGEST_LETTER;
+use crate::nap::Naps;
 use crate::rhythm::Rhythm;
+use crate::roster::Roster;
 use crate::segment::{Front, Geometry};
 use crate::transfer::Exposed;
 
@@ -42,32 +41,11 @@ const ATTACH: Setting = Setting {
 };
 
 const EAGER_LIMIT: usize = 256 << 10;
-/// Polls between two reviews of which channels are polled.
-const REVIEW_INTERVAL: u32 = 4096;
-/// So few channels cost too little to be worth a knock, however idle they are.
-const ALWAYS_POLLED: usize = 2;
-/// When a sleeper first looks at its rings again; see `doorbell`. The looks then thin out to the longest.
-const FIRST_NAP: Duration = Duration::from_millis(4);
-const LONGEST_NAP: Duration = Duration::from_secs(1);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Attention {
-    /// Not polled: the peer knocks.
-    Cold,
-    /// The peer has been told to knock, but may not have seen that yet.
-    Cooling,
-    Hot,
-}
 
 struct Shm {
-    /// An endpoint is a place in this list and the next.
+    /// An endpoint is a place in this list.
     channels: Vec<Channel>,
-    attention: Vec<Attention>,
-    /// The channels that are not cold.
-    polled: Vec<usize>,
-    /// Where in `polled` the next poll starts, so that a busy peer does not starve the others.
-    turn: usize,
-    polls_to_review: u32,
+    roster: Roster,
     rhythm: Rhythm,
     /// A longer message is better cut up, so that its two copies overlap.
     sendi_limit: usize,
@@ -75,17 +53,12 @@ struct Shm {
     errands: Vec<usize>,
     /// The channels whose ring has been full.
     refused: Vec<usize>,
-    /// The next cold channel to be given a second look.
-    swept: usize,
     home: Home,
     local_ranks: Vec<Rank>,
     channel_of: FxHashMap<Rank, usize>,
     exposed: Exposed,
     attaches: Option<bool>,
-    wake_pipe: (File, OwnedFd),
-    /// Bytes that peers have taken on to write to the pipe, and that have not been read.
-    wakings_due: usize,
-    nap: Duration,
+    naps: Naps,
     /// Holds a descriptor for each watched process, with its rank.
     deaths: Epoll,
     watched: Vec<OwnedFd>,
@@ -97,12 +70,12 @@ impl Shm {
         let local_ranks: Vec<Rank> = setup.job.local_ranks().collect();
         let geometry = Geometry::new(local_ranks.len());
         let file = geometry.create()?;
-        let (wake_reader, wake_writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+        let naps = Naps::new()?;
         let address = Address {
             pid: std::process::id().into(),
             segment: file.as_raw_fd() as u64,
             segment_inode: file.metadata()?.ino(),
-            wake_pipe: wake_writer.as_raw_fd() as u64,
+            wake_pipe: naps.writer.as_raw_fd() as u64,
             probe: (&raw const attach::PROBE).expose_provenance() as u64,
             pid_namespace: std::fs::metadata("/proc/self/ns/pid")?.ino(),
         };
@@ -113,23 +86,17 @@ impl Shm {
         let number = local_ranks.partition_point(|&rank| rank < setup.job.rank);
         Ok(Self {
             channels: Vec::new(),
-            attention: Vec::new(),
-            polled: Vec::new(),
-            turn: 0,
-            polls_to_review: REVIEW_INTERVAL,
+            roster: Roster::default(),
             rhythm: Rhythm::new(),
             sendi_limit: geometry.fragment_limit.min(LARGEST_LETTER),
             errands: Vec::new(),
             refused: Vec::new(),
-            swept: 0,
             home: Home { number, address, geometry, front: Front::map(&file, geometry)?, file },
             local_ranks,
             channel_of: FxHashMap::default(),
             exposed: Exposed::default(),
             attaches,
-            wake_pipe: (wake_reader.into(), wake_writer),
-            wakings_due: 0,
-            nap: FIRST_NAP,
+            naps,
             deaths: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
             watched: Vec::new(),
             setup: setup.clone(),
@@ -139,7 +106,6 @@ impl Shm {
     fn add_channel(&mut self, number: usize, address: Address) -> Result<usize, Error> {
         let peer = self.local_ranks[number];
         self.channels.push(Channel::open(&self.home, peer, number, address)?);
-        self.attention.push(Attention::Cold);
         self.channel_of.insert(peer, self.channels.len() - 1);
         tracing::debug!(peer, "opened a shared-memory channel");
         Ok(self.channels.len() - 1)
@@ -184,14 +150,6 @@ impl Shm {
         Refused::NoRoom
     }
 
-    fn warm(&mut self, channel: usize) {
-        if std::mem::replace(&mut self.attention[channel], Attention::Hot) == Attention::Cold {
-            self.polled.push(channel);
-        }
-        self.channels[channel].heard = true;
-        self.channels[channel].set_polled(true);
-    }
-
     #[inline(never)]
     fn answer_knocks(&mut self, sink: &mut dyn Sink) {
         let front = &self.home.front;
@@ -202,41 +160,8 @@ impl Shm {
             // Relaxed: written before the knock.
             let words = self.home.front.visitor(number).address.each_ref().map(|word| word.load(Relaxed));
             match known.map_or_else(|| self.add_channel(number, bytemuck::cast(words)), Ok) {
-                Ok(channel) => self.warm(channel),
+                Ok(channel) => self.roster.warm(&mut self.channels, channel),
                 Err(error) => sink.fault(error),
-            }
-        }
-    }
-
-    /// Stops polling channels that have gone quiet, in two steps.
-    #[inline(never)]
-    fn review(&mut self) {
-        self.polls_to_review = REVIEW_INTERVAL;
-        let mut hot =
-            self.polled.iter().filter(|&&channel| self.attention[channel] == Attention::Hot).count();
-        self.polled.retain(|&number| {
-            let (channel, attention) = (&mut self.channels[number], &mut self.attention[number]);
-            let busy = std::mem::take(&mut channel.heard) || channel.has_mail();
-            match *attention {
-                Attention::Hot if !busy && hot > ALWAYS_POLLED => {
-                    channel.set_polled(false);
-                    (*attention, hot) = (Attention::Cooling, hot - 1);
-                }
-                Attention::Cooling if !busy => *attention = Attention::Cold,
-                _ => {}
-            }
-            *attention != Attention::Cold
-        });
-        self.turn = 0;
-        self.swept = (self.swept + 1) % self.channels.len().max(1);
-        self.look_again(self.swept..self.channels.len().min(self.swept + 1));
-    }
-
-    /// Finds the record whose sender just missed that its channel had gone cold.
-    fn look_again(&mut self, channels: std::ops::Range<usize>) {
-        for channel in channels {
-            if self.attention[channel] == Attention::Cold && self.channels[channel].has_mail() {
-                self.warm(channel);
             }
         }
     }
@@ -248,7 +173,6 @@ impl Shm {
         if !channel.helping.is_empty() || channel.fault.is_some() {
             self.add_errand(number);
         }
-        self.nap = FIRST_NAP;
         flow
     }
 
@@ -355,23 +279,20 @@ impl Btl for Shm {
         if self.home.front.doorbell().has_knocks() {
             self.answer_knocks(sink);
         }
-        self.polls_to_review -= 1;
-        if self.polls_to_review == 0 {
-            self.review();
-        }
+        self.roster.count_poll(&mut self.channels);
         let mut moved = !self.errands.is_empty() && self.run_errands(sink);
         if let Some((channel, steps)) = self.rhythm.take_pause() {
             let ring = &self.channels[channel].duplex.reader;
             let _ = (0..steps).find_map(|_| ring.peek());
         }
-        let mut place = self.turn;
-        for _ in 0..self.polled.len() {
-            let channel = self.polled[place];
-            place = if place + 1 == self.polled.len() { 0 } else { place + 1 };
+        let mut place = self.roster.turn;
+        for _ in 0..self.roster.polled.len() {
+            let channel = self.roster.polled[place];
+            place = if place + 1 == self.roster.polled.len() { 0 } else { place + 1 };
             if let Some(next) = self.channels[channel].duplex.peek() {
                 moved = true;
                 if self.deliver(channel, next, sink) == Flow::Enough {
-                    self.turn = place;
+                    self.roster.turn = place;
                     return true;
                 }
             }
@@ -380,39 +301,30 @@ impl Btl for Shm {
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.wake_pipe.0.as_fd())
+        Some(self.naps.reader.as_fd())
     }
 
     fn arm(&mut self) -> Armed {
         self.home.front.doorbell().announce_sleep();
-        if self.nap > FIRST_NAP {
-            self.look_again(0..self.channels.len());
+        if self.naps.is_idle() {
+            self.roster.look_again(0..self.channels.len(), &mut self.channels);
         }
         let refused = self.refused.len();
         self.refused.retain(|&channel| !self.channels[channel].take_new_room());
         let has_work = self.refused.len() < refused
             || self.home.front.doorbell().has_knocks()
-            || self.polled.iter().any(|&channel| self.channels[channel].has_mail())
+            || self.roster.polled.iter().any(|&channel| self.channels[channel].has_mail())
             || self
                 .errands
                 .iter()
                 .map(|&it| &self.channels[it])
                 .any(|it| it.can_copy() || it.fault.is_some());
-        if has_work {
-            return Armed::Busy;
-        }
-        let nap = self.nap;
-        self.nap = LONGEST_NAP.min(nap * 8);
-        Armed::For(nap)
+        let nap = self.naps.begin();
+        if has_work { Armed::Busy } else { Armed::For(nap) }
     }
 
     fn disarm(&mut self) {
-        self.wakings_due += usize::from(!self.home.front.doorbell().claim_waking());
-        if self.wakings_due > 0 {
-            self.nap = FIRST_NAP;
-            // A byte that is not there yet ends the next sleep early, and is read then.
-            self.wakings_due -= self.wake_pipe.0.read(&mut [0; 64]).unwrap_or(0).min(self.wakings_due);
-        }
+        self.naps.end(!self.home.front.doorbell().claim_waking());
     }
 
     fn service_descriptor(&self) -> Option<BorrowedFd<'_>> {
