@@ -15,8 +15,10 @@ use parking_lot::Mutex;
 
 /// Polls in a round, between which the lock is released, on a core of one's own.
 pub const POLLS_PER_ROUND: u32 = 64;
-/// Such rounds between two yields: some microseconds.
-const ROUNDS_PER_YIELD: u32 = 24;
+/// The spinning between two yields there.
+const SPIN: Duration = Duration::from_micros(8);
+/// The same for a loop of tests, which are too short to read the clock in.
+const TESTS_PER_YIELD: u32 = 512;
 /// A wait in which nothing moves for this long goes to sleep. Waking costs some tens of microseconds.
 const AWAKE_FOR: Duration = Duration::from_micros(500);
 /// A yield this long gave a whole time slice to a thread that computes. A sleeper would have preempted it.
@@ -60,25 +62,27 @@ pub fn shorten_rounds() {
 /// A stretch of a wait in which nothing has moved.
 #[derive(Debug, Default)]
 pub struct Lull {
-    rounds: u32,
+    /// When its first round ended.
     since: Option<Instant>,
+    /// How far into it the last yield came.
+    yielded_at: Duration,
 }
 
 impl Lull {
     /// Follows a round in which nothing moved, and may yield. Returns whether it is time to sleep.
     pub fn pass(&mut self) -> bool {
-        self.rounds = self.rounds.wrapping_add(1);
-        let polls = self.rounds.wrapping_mul(ROUND.load(Relaxed));
-        if !is_crowded() && !polls.is_multiple_of(ROUNDS_PER_YIELD * POLLS_PER_ROUND) {
+        let now = Instant::now();
+        let length = now - *self.since.get_or_insert(now);
+        if !is_crowded() && length < self.yielded_at + SPIN {
             return false;
         }
-        let now = Instant::now();
-        now - *self.since.get_or_insert(now) > AWAKE_FOR || !try_yield(now)
+        self.yielded_at = length.min(AWAKE_FOR);
+        length > AWAKE_FOR || !try_yield(now)
     }
 
     /// Whether the next round should leave no transport out.
     pub fn is_long(&self) -> bool {
-        self.since.is_some() || is_crowded()
+        !self.yielded_at.is_zero() || is_crowded()
     }
 }
 
@@ -87,8 +91,7 @@ pub fn after_fruitless_test() -> bool {
     static TESTS: AtomicU32 = AtomicU32::new(0);
     let tests = TESTS.load(Relaxed).wrapping_add(1);
     TESTS.store(tests, Relaxed);
-    (is_crowded() || tests.is_multiple_of(POLLS_PER_ROUND * ROUNDS_PER_YIELD / 2))
-        && !try_yield(Instant::now())
+    (is_crowded() || tests.is_multiple_of(TESTS_PER_YIELD)) && !try_yield(Instant::now())
 }
 
 /// Yields, unless that has lately cost a time slice.
