@@ -10,7 +10,7 @@ use crate::arrive::Assembly;
 use crate::credit::Account;
 use crate::deal::Dealer;
 use crate::progress::Control;
-use crate::rendezvous::Stripe;
+use crate::rendezvous::Stripes;
 use crate::routes::Routes;
 use crate::wire::{Head, Sequence};
 
@@ -25,7 +25,8 @@ pub struct Peer {
     /// Sends that wait for room, in order.
     pub sends: VecDeque<Request>,
     pub controls: VecDeque<Control>,
-    pub stripes: VecDeque<Stripe>,
+    /// One for each rail that has any.
+    pub stripes: Vec<Stripes>,
     /// Made for the first message that is put on several rails.
     pub dealer: Option<Box<Dealer>>,
     /// Whether it is listed in `State::blocked`.
@@ -72,7 +73,7 @@ impl Peer {
             routes: Routes::default(),
             sends: VecDeque::new(),
             controls: VecDeque::new(),
-            stripes: VecDeque::new(),
+            stripes: Vec::new(),
             dealer: None,
             is_blocked: false,
             assembly: None,

@@ -4,6 +4,7 @@
 //! Otherwise it answers `Ready`, with a key for each rail that has `put`, and the sender stripes the bytes
 //! over its rails: by `put` and `Written` where it has a key, and else in `Data` fragments.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use bytemuck::bytes_of;
@@ -28,11 +29,10 @@ pub struct Offer {
     pub key: Option<RailKey>,
 }
 
-/// One rail's share of a send, going out in fragments.
-pub struct Stripe {
-    request: Request,
+/// The shares of sends that go out in fragments on one rail, and what is unsent of each.
+pub struct Stripes {
     route: Route,
-    unsent: Range<usize>,
+    queue: VecDeque<(Request, Range<usize>)>,
 }
 
 /// What the transports hold of requests' buffers. A request completes only once it has nothing here.
@@ -148,43 +148,37 @@ impl Pml {
         traffic.bytes += share.len() as u64;
         if !put {
             let rank = self.state.requests.slot(request).envelope.peer;
-            self.state.peers.get(rank).stripes.push_back(Stripe { request, route, unsent: share });
+            let rails = &mut self.state.peers.get(rank).stripes;
+            let is_its_rail = |it: &Route| (it.transport, it.endpoint) == (route.transport, route.endpoint);
+            match rails.iter_mut().find(|rail| is_its_rail(&rail.route)) {
+                Some(rail) => rail.queue.push_back((request, share)),
+                None => rails.push(Stripes { route, queue: [(request, share)].into() }),
+            }
         }
         put
     }
 
     /// Sends the data fragments that `rank`'s rails have room for. Returns whether there were any.
     pub(crate) fn advance_stripes(&mut self, rank: Rank) -> bool {
-        let mut stripes = std::mem::take(&mut self.state.peers.get(rank).stripes);
-        let mut full = SmallVec::<[u32; 4]>::new();
-        let rails = self.state.peers.get(rank).routes.bulk.len();
-        let (mut moved, mut visited) = (false, 0);
-        for Stripe { request, route, unsent } in &mut stripes {
-            if full.len() >= rails {
-                break;
-            }
-            visited += 1;
-            while unsent.start < unsent.end && !full.contains(&route.rail) {
+        let mut rails = std::mem::take(&mut self.state.peers.get(rank).stripes);
+        let mut moved = false;
+        rails.retain_mut(|Stripes { route, queue }| {
+            while let Some((request, unsent)) = queue.front_mut() {
                 let slot = self.state.requests.slot(*request);
                 let head = Head::new(Kind::Data, slot.partner.map_or(0, Request::to_bits));
                 let offset = (unsent.start as u64).to_ne_bytes();
                 let part = next_part(route, slot.len, unsent.clone(), &offset);
                 let emit = |body: Body| self.transports.emit(route, self.immediate, head, body);
-                if with_body(&slot.buffer, part.clone(), &offset, emit).is_ok() {
-                    (unsent.start, moved) = (part.end, true);
-                    self.count_down(*request, part.len());
-                } else {
-                    full.push(route.rail);
+                if with_body(&slot.buffer, part.clone(), &offset, emit).is_err() {
+                    return true;
                 }
+                (unsent.start, moved) = (part.end, true);
+                self.count_down(*request, part.len());
+                queue.pop_front_if(|(_, unsent)| unsent.start == unsent.end);
             }
-        }
-        // Only the front is touched, so that a long backlog costs no more per call than a short one.
-        for place in (0..visited).rev() {
-            if stripes[place].unsent.is_empty() {
-                stripes.remove(place);
-            }
-        }
-        self.state.peers.get(rank).stripes = stripes;
+            false
+        });
+        self.state.peers.get(rank).stripes = rails;
         moved
     }
 
