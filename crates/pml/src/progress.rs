@@ -22,6 +22,8 @@ pub enum Chore {
 pub enum Control {
     Credit(usize),
     Done(Request),
+    /// Ends an offered send, of which this many bytes were taken.
+    Fetched(Request, usize),
     Ready(Request, Box<[u8]>),
     /// Follows the bytes on the rail that they were put on.
     Written(Request, Route, usize),
@@ -131,6 +133,9 @@ impl Pml {
         match control {
             Control::Credit(bytes) => self.emit_anywhere(rank, Head::new(Kind::Credit, *bytes as u64), &[]),
             Control::Done(sender) => self.emit_anywhere(rank, to(Kind::Done, sender), &[]),
+            Control::Fetched(sender, len) => {
+                self.emit_anywhere(rank, to(Kind::Done, sender), &(*len as u64).to_ne_bytes())
+            }
             Control::Ready(sender, body) => self.emit_anywhere(rank, to(Kind::Ready, sender), body),
             Control::Written(receiver, route, len) => {
                 let body = Body::Bytes(&(*len as u64).to_ne_bytes());

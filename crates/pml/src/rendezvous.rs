@@ -80,7 +80,7 @@ impl Pml {
             return;
         }
         if accepted == 0 {
-            self.state.tell(rank, Control::Done(offer.sender));
+            self.state.tell(rank, Control::Fetched(offer.sender, 0));
             return self.settle(request);
         }
         let routes = &self.state.peers.get(rank).routes;
@@ -188,8 +188,9 @@ impl Pml {
         let slot = self.state.requests.slot(request);
         let (rank, partner) = (slot.envelope.peer, slot.partner.expect("set before the transfer"));
         let is_put = slot.stage == Stage::Streaming;
-        self.state
-            .tell(rank, if is_put { Control::Written(partner, route, len) } else { Control::Done(partner) });
+        let news =
+            if is_put { Control::Written(partner, route, len) } else { Control::Fetched(partner, len) };
+        self.state.tell(rank, news);
         self.count_down(request, len);
         if is_put {
             self.piece_finished(rank, route, len);
@@ -208,7 +209,7 @@ impl Pml {
     /// Takes back the request's keys, and completes it.
     pub(crate) fn settle(&mut self, request: Request) {
         let slot = self.state.requests.slot(request);
-        let fetched = (slot.stage == Stage::Fetched).then_some(slot.len);
+        let fetched = (slot.stage == Stage::Fetched).then_some(slot.remaining);
         for (route, key) in self.loans.keys.remove(&request).unwrap_or_default() {
             let transport = self.transports.of(&route);
             transport.btl.conceal(route.endpoint, key);
@@ -264,8 +265,10 @@ impl State {
                 return Some(());
             }
             (Kind::Done, Stage::Offered) => {
-                slot.stage = Stage::Fetched;
-                slot.remaining
+                let fetched = Some(wire::split::<u64>(body)?.1 as usize).filter(|&len| len <= slot.len)?;
+                (slot.stage, slot.remaining) = (Stage::Fetched, fetched);
+                self.chores.push_back(Chore::Settle(request));
+                return Some(());
             }
             (Kind::Ready, Stage::Offered) => {
                 let (keys, ready) = wire::split::<Ready>(body)?;

@@ -57,7 +57,7 @@ pub enum Stage {
     Unacknowledged,
     /// A send whose envelope has left without its bytes.
     Offered,
-    /// A send whose bytes the receiver has fetched, and whose key is still out.
+    /// A send of which the receiver has fetched `remaining` bytes, and whose key is still out.
     Fetched,
     /// A send whose bytes are leaving after the receiver asked for them.
     Streaming,

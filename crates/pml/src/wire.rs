@@ -39,7 +39,7 @@ pub enum Kind {
     Data,
     /// To the named receive: the number of bytes that were put into its buffer.
     Written,
-    /// To the named send: it has been received.
+    /// To the named send: it has been received. If it was offered, the body counts the bytes fetched.
     Done,
     /// Credit for this many bytes.
     Credit,

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use sendi_pml::{ANY_SOURCE, ANY_TAG, Config, Envelope, Immediate, Mode, Pml};
+use sendi_pml::{ANY_SOURCE, ANY_TAG, Config, Envelope, Immediate, Mode, Path, Pml};
 
 use crate::memory::Memory;
 use crate::network::{Rail, SharedNetwork};
@@ -46,6 +46,7 @@ fn one_good_rail() -> SharedNetwork {
     let mut rail =
         Rail { room: 200, delay: 0.0, refusal: 0.0, ..Rail::random(&mut SmallRng::seed_from_u64(0)) };
     (rail.link.fragment_limit, rail.link.eager_limit, rail.link.sendi_limit) = (4096, 4096, Some(256));
+    rail.link.get = true;
     SharedNetwork::new(vec![rail], 0)
 }
 
@@ -114,4 +115,20 @@ fn the_last_of_100_000_sends_is_matched_first_within_the_budget() {
     assert!(receiver.take(last).is_some() && into.holds(&[7; 1000]));
     let held = weigh(receiver);
     assert!(held <= BUDGET + 128 * SENDS as usize, "{held} bytes");
+}
+
+#[test]
+fn a_truncated_get_counts_only_the_bytes_that_moved() {
+    for room in [0, 100, 10_000] {
+        let (network, config) = (one_good_rail(), config(2, 1 << 20));
+        let [mut sender, mut receiver] = [0, 1].map(|rank| crate::pml(&network, rank, config));
+        let [mut from, mut into] = [10_000, room].map(|len| Memory::new(len, 1, &[]));
+        let sending = sender.send(envelope(1, 0), from.lend(), Mode::Standard).unwrap();
+        receiver.recv(envelope(0, 0), into.lend());
+        while sender.progress() | receiver.progress() {}
+        assert!(sender.take(sending).is_some());
+        let transports = sender.counters().transports;
+        let fetched: u64 = transports.iter().map(|(_, it)| it.paths[Path::Get as usize].bytes).sum();
+        assert_eq!(fetched, room as u64);
+    }
 }
