@@ -108,13 +108,15 @@ pub fn open<R: Receiving>(setup: &Setup) -> Result<Box<dyn Btl>, Error> {
 impl<R: Receiving> Transport<R> {
     fn open(Setup { job, settings, directory, bell, .. }: &Setup) -> Result<Self, Error> {
         let choices = inventory::choose(&host::survey(settings)?, settings)?;
-        let need = choices.len() * Rail::<R>::most_memory(job.size() as usize - 1, settings);
+        let peers = job.size() as usize - 1;
+        let need = choices.len() * Rail::<R>::most_memory(peers, settings);
         let pins = Pins::new(memlock::headroom(need)?);
         let mut secret = [0; 16];
         getrandom::fill(&mut secret)
             .map_err(|cause| Error::Failed(format!("cannot draw a secret: {cause}")))?;
-        let rails =
-            (0..=u8::MAX).zip(choices).map(|(index, choice)| Rail::open(index, choice, secret, settings));
+        let rails = (0..=u8::MAX)
+            .zip(choices)
+            .map(|(index, choice)| Rail::open(index, choice, secret, peers, settings));
         let rails = rails.collect::<Result<Vec<_>, _>>()?;
 
         let descriptors = || {

@@ -40,13 +40,25 @@ impl<R: Receiving> Rail<R> {
         buffers * BUFFER_LEN + QUEUES
     }
 
-    pub fn open(index: u8, choice: Choice, secret: [u8; 16], settings: &Settings) -> Result<Self, Error> {
+    pub fn open(
+        index: u8,
+        choice: Choice,
+        secret: [u8; 16],
+        peers: usize,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        /// Some adapters cannot enlarge a completion queue, so it starts with room for every peer, as far as
+        /// that fits 512 KiB.
+        const FIRST_COMPLETIONS: usize = 8191;
         let adapter = Adapter::open(&choice.device.name)?;
         let greeter = Greeter::new(&adapter, choice.port.number)?;
         let least_completions = R::shared_capacity(settings);
+        // The rest is for a connection that fails, all of whose requests then complete.
+        let least = least_completions + 1024;
+        let capacity = (least + peers * Self::COMPLETIONS_PER_PEER).min(FIRST_COMPLETIONS).max(least);
         let inline = if let Grant::Bytes(bytes) = choice.device.inline { bytes } else { 0 };
         Ok(Self {
-            completions: CompletionQueue::new(&adapter, least_completions + 1024)?,
+            completions: CompletionQueue::new(&adapter, capacity)?,
             receiving: R::open(&adapter, &choice.device, settings)?,
             outbox: Outbox::new(&adapter, inline)?,
             connections: FxHashMap::default(),
