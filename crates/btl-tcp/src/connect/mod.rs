@@ -6,6 +6,8 @@ mod handshake;
 pub mod listen;
 mod search;
 mod sentinel;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
@@ -260,13 +262,17 @@ impl Connector {
         }
         let Slot::Shaking(attempt) = self.slots.remove(slot) else { unreachable!("it was just advanced") };
         let Attempt { handshake, dial, .. } = *attempt;
+        let was_answered = handshake.peer.is_some() && !handshake.sentinel;
         let outcome = stage.and_then(|stage| self.conclude(handshake, stage, dial.as_ref()));
         match (outcome, dial) {
             // Pushed out by strays, or passed over for another connection.
             (Err(cause), Some(dial))
                 if matches!(cause.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) =>
             {
-                self.redials.push(dial);
+                // Strays push out only the unanswered, and a verdict would be the same next time.
+                if !(was_answered && self.rails.contains_key(&dial.peer)) {
+                    self.redials.push(dial);
+                }
             }
             (Err(cause), Some(dial)) => self.failed(dial, &cause),
             (Err(cause), None) => tracing::debug!("dropped an incoming connection: {cause}"),
