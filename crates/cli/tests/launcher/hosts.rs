@@ -151,3 +151,10 @@ fn an_agent_that_is_still_connecting_ends_with_the_launcher() {
         sandbox.assert_empties();
     }
 }
+
+#[test]
+fn the_soft_limit_on_descriptors_does_not_bound_the_hosts() {
+    let script = r#"ulimit -Sn 40
+        exec "$0" run --launch-agent "sh $PWD/agent" -H "$(seq -s, -f h%g 16)" sh -c 'ulimit -Sn'"#;
+    assert_eq!(Sandbox::new().shell(script).finish().lines(), ["40"; 16]);
+}

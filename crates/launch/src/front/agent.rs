@@ -55,6 +55,7 @@ pub fn command(
     route: Route,
     keeper: &[OsString],
     options: &HostOptions,
+    file_limits: (u64, u64),
 ) -> Result<Command, Failure> {
     let program = options.remote_sendi.as_ref().filter(|_| route != Route::Local);
     let program = program.map_or(keeper[0].as_os_str(), |path| path.as_os_str());
@@ -89,7 +90,7 @@ pub fn command(
     }
     // An ssh that is still connecting would not notice that the launcher was killed.
     let orphan_signal = (route == Route::Agent).then_some(Signal::SIGTERM);
-    Birth { orphan_signal, ..Birth::default() }.arrange(&mut command);
+    Birth { orphan_signal, file_limits: Some(file_limits), ..Birth::default() }.arrange(&mut command);
     Ok(command)
 }
 

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sendi_btl_tcp::LINK_TIMEOUT;
 
 use super::agent;
@@ -65,11 +66,12 @@ pub fn dial(job: &Job) -> Result<(Placement, Vec<Option<Link>>), Failure> {
     let given = job.programs[0].env.iter().rfind(|(name, _)| name == LINK_TIMEOUT.name);
     let limit = pulse::limit(given.map(|(_, value)| value.clone()).or(env::var_os(LINK_TIMEOUT.name)));
     let limit = limit.map_err(|bad| Failure::usage(bad.0))?;
+    let file_limits = make_room_for_links(hosts.len()).map_err(io::Error::from)?;
     let (mut names, mut links) = (Vec::new(), Vec::new());
     for ((host, route), seats) in hosts.into_iter().zip(seats).filter(|(_, seats)| !seats.is_empty()) {
         let env = if route == Route::Agent { portable_variables() } else { Vec::new() };
         let limit = (route != Route::Local).then_some(limit);
-        let command = agent::command(&host.name, route, &keeper, &job.hosts)?;
+        let command = agent::command(&host.name, route, &keeper, &job.hosts, file_limits)?;
         links.push(Some(Link::dial(
             host.name.clone(),
             command,
@@ -79,6 +81,15 @@ pub fn dial(job: &Job) -> Result<(Placement, Vec<Option<Link>>), Failure> {
         names.push(host.name);
     }
     Ok((Placement { names, host_of_rank }, links))
+}
+
+/// Each further host costs three descriptors, so the usual soft limit would end at about 340 hosts.
+/// Returns the limits as they were, which the ranks are to get.
+fn make_room_for_links(hosts: usize) -> nix::Result<(u64, u64)> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    // If this fails, a shortage is reported later.
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(soft + 3 * (hosts as u64 - 1)), hard);
+    Ok((soft, hard))
 }
 
 fn portable_variables() -> Vec<(OsString, OsString)> {
