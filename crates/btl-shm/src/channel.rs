@@ -88,7 +88,7 @@ impl Channel {
         let (pair, lines) = Pair::map(lower, home.geometry, home.number.max(number), side).map_err(failed)?;
         Ok(Self {
             peer,
-            duplex: Duplex::new(lines, home.geometry.ring, side),
+            duplex: Duplex::new(lines, home.geometry.ring, home.geometry.chunks, side),
             pair,
             peer_front,
             attention: Attention::Cold,
@@ -112,7 +112,7 @@ impl Channel {
 
     /// Asks the peer to help with one of our jobs, if the ring has room for the request.
     pub fn ask_for_help(&mut self, job: usize) {
-        if self.duplex.push_flagged(&self.pair.outgoing().freed, job as u64) && self.needs_telling() {
+        if self.duplex.signal(&self.pair.outgoing().freed, job as u64) && self.needs_telling() {
             self.tell();
         }
     }

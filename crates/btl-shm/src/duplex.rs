@@ -1,16 +1,20 @@
-//! Both directions of a pair as one ordered stream each way, over two rings and their mailbox.
+//! Both directions of a pair as one ordered stream each way, over two rings, a mailbox and a pool.
+//!
+//! A record in a ring has its flag set if its body is a [`Receipt`], or is empty and its header word a signal.
 
 use sendi_btl::Body;
 
 use crate::atomic::AtomicU64;
 use crate::lines::Lines;
 use crate::mailbox::{Letter, Mailbox};
+use crate::pool::{Chunks, Pool, Receipt};
 use crate::record::Stamp;
 use crate::ring::{Capacity, Reader, Writer};
 
 /// The lines of a pair, as one of its ranks sees them.
 pub struct PairLines {
     pub mailbox: Lines,
+    pub pool: Lines,
     pub incoming: Lines,
     pub outgoing: Lines,
 }
@@ -31,15 +35,17 @@ pub enum Placed {
 
 pub struct Duplex {
     mailbox: Mailbox,
+    pool: Pool,
     pub writer: Writer,
     pub reader: Reader,
 }
 
 impl Duplex {
     /// `side` says whether this is the higher rank.
-    pub fn new(lines: PairLines, capacity: Capacity, side: bool) -> Self {
+    pub fn new(lines: PairLines, capacity: Capacity, chunks: Chunks, side: bool) -> Self {
         Self {
             mailbox: Mailbox::new(lines.mailbox, side),
+            pool: Pool::new(lines.pool, chunks, side),
             writer: Writer::new(lines.outgoing, capacity),
             reader: Reader::new(lines.incoming, capacity),
         }
@@ -52,11 +58,30 @@ impl Duplex {
             self.mailbox.post(self.writer.tail(), head, body);
             return Some(Placed::Mailbox);
         }
+        if self.pool.takes(body.len()) {
+            return self.push_in_chunk(freed, head, body).then_some(Placed::Ring);
+        }
         self.writer.push(freed, self.mailbox.posted, false, head, body).then_some(Placed::Ring)
     }
 
-    /// Publishes a record that has its flag set and no body, unless there is no room.
-    pub fn push_flagged(&mut self, freed: &AtomicU64, head: u64) -> bool {
+    #[inline(never)]
+    fn push_in_chunk(&mut self, freed: &AtomicU64, head: u64, body: Body) -> bool {
+        let mut body = Some(body);
+        // Written only once the ring has room, and before the stamp.
+        let write = &mut |room: &mut [u8]| {
+            room.copy_from_slice(bytemuck::bytes_of(&self.pool.fill(body.take().expect("written once"))));
+        };
+        self.writer.push(
+            freed,
+            self.mailbox.posted,
+            true,
+            head,
+            Body::Packed { len: size_of::<Receipt>(), write },
+        )
+    }
+
+    /// Publishes a signal for the peer's transport, unless there is no room.
+    pub fn signal(&mut self, freed: &AtomicU64, head: u64) -> bool {
         self.writer.push(freed, self.mailbox.posted, true, head, Body::Bytes(&[]))
     }
 
@@ -69,11 +94,18 @@ impl Duplex {
         }
     }
 
-    /// Lends the flag, header word and body of the record that [`peek`](Self::peek) found.
+    /// Lends the record that [`peek`](Self::peek) found: whether it is a signal, its header word and its body.
     #[inline(always)]
     pub fn pop<T>(&mut self, next: Next, look: impl FnOnce(bool, u64, &[u8]) -> T) -> T {
         match next {
-            Next::InRing(record) => self.reader.pop(record, |head, body| look(record.flag(), head, body)),
+            Next::InRing(record) => {
+                self.reader.pop(record, |head, body| match record.flag() && !body.is_empty() {
+                    true => {
+                        self.pool.take(bytemuck::pod_read_unaligned(body), |body| look(false, head, body))
+                    }
+                    false => look(record.flag(), head, body),
+                })
+            }
             Next::InMailbox(letter) => self.mailbox.take(letter, |head, body| look(false, head, body)),
         }
     }

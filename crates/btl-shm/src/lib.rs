@@ -1,7 +1,7 @@
 //! The shared-memory transport, between ranks on one host.
 //!
-//! Each pair of ranks that talk shares a `channel`: a `ring` for each direction, and a `mailbox` for
-//! messages that alternate. A rank polls only the channels in recent use; for the others, senders ring
+//! Each pair of ranks that talk shares a `channel`: a `ring` for each direction, and a `mailbox` and
+//! a `pool` for messages that alternate. A rank polls only the channels in recent use; for the others, senders ring
 //! its `doorbell`, which also wakes it. Large messages move in one copy by `transfer`.
 #![cfg_attr(loom, allow(dead_code))]
 
@@ -20,6 +20,7 @@ mod mailbox;
 mod model;
 #[cfg(not(loom))]
 mod nap;
+mod pool;
 mod record;
 #[cfg(not(loom))]
 mod rhythm;

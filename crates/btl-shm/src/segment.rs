@@ -19,6 +19,7 @@ use crate::doorbell::Doorbell;
 use crate::duplex::PairLines;
 use crate::lines::{LINE, Lines};
 use crate::mailbox::BOX_LINES;
+use crate::pool::Chunks;
 use crate::ring::Capacity;
 use crate::transfer::{JOBS, Job};
 
@@ -28,6 +29,9 @@ const AREA_ALIGNMENT: usize = 64 << 10;
 const RINGS_PER_RANK: usize = 4 << 20;
 const LARGEST_RING: usize = 256 << 10;
 const SMALLEST_RING: usize = 16 << 10;
+/// The chunks of all a rank's pairs together, and the most for one pair.
+const CHUNKS_PER_RANK: usize = 256;
+const MOST_CHUNKS: usize = 16;
 /// Large enough to spread the cost of handing one over, and small enough to stay in the cache.
 const LARGEST_FRAGMENT: usize = 32 << 10;
 
@@ -36,6 +40,7 @@ const LARGEST_FRAGMENT: usize = 32 << 10;
 pub struct Geometry {
     pub ranks: usize,
     pub ring: Capacity,
+    pub chunks: Chunks,
     pub fragment_limit: usize,
 }
 
@@ -43,11 +48,10 @@ impl Geometry {
     pub fn new(ranks: usize) -> Self {
         let ring = (RINGS_PER_RANK / ranks.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
         let bodies = (ring / LINE) as u32;
-        Self {
-            ranks,
-            ring: Capacity { records: bodies / 2, bodies },
-            fragment_limit: LARGEST_FRAGMENT.min(ring / 4),
-        }
+        let fragment_limit = LARGEST_FRAGMENT.min(ring / 4);
+        let count = (CHUNKS_PER_RANK / ranks.next_power_of_two()).min(MOST_CHUNKS) as u32 & !1;
+        let chunks = Chunks { count, len: fragment_limit };
+        Self { ranks, ring: Capacity { records: bodies / 2, bodies }, chunks, fragment_limit }
     }
 
     fn front(self) -> Range<usize> {
@@ -60,7 +64,7 @@ impl Geometry {
 
     /// The area shared with the local rank numbered `higher`.
     fn pair(self, higher: usize) -> Range<usize> {
-        let len = size_of::<PairState>() + 2 * self.ring_with_spare_lines() * LINE;
+        let len = size_of::<PairState>() + (2 * self.ring_with_spare_lines() + self.chunks.lines()) * LINE;
         let start =
             self.front().end.next_multiple_of(AREA_ALIGNMENT) + higher * len.next_multiple_of(AREA_ALIGNMENT);
         start..start + len
@@ -155,7 +159,12 @@ impl Pair {
             |receiver: bool| lines(size_of::<PairState>() + usize::from(receiver) * count * LINE, count);
         Ok((
             Self { map, side },
-            PairLines { mailbox: lines(0, 2 * BOX_LINES), incoming: ring(side), outgoing: ring(!side) },
+            PairLines {
+                mailbox: lines(0, 2 * BOX_LINES),
+                pool: lines(size_of::<PairState>() + 2 * count * LINE, geometry.chunks.lines()),
+                incoming: ring(side),
+                outgoing: ring(!side),
+            },
         ))
     }
 

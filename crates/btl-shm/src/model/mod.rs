@@ -12,9 +12,12 @@ use sendi_btl::Body;
 use crate::doorbell::Doorbell;
 use crate::duplex::{Duplex, PairLines};
 use crate::lines::Lines;
+use crate::pool::Chunks;
 use crate::ring::Capacity;
 
 const CAPACITY: Capacity = Capacity { records: 2, bodies: 4 };
+
+const CHUNKS: Chunks = Chunks { count: 2, len: 40 };
 
 struct End {
     duplex: Duplex,
@@ -25,15 +28,17 @@ struct End {
 /// The lower rank and the higher one.
 fn pair() -> (End, End) {
     let mailbox = Lines::zeroed(2 * crate::mailbox::BOX_LINES);
+    let pool = Lines::zeroed(CHUNKS.lines());
     let rings = [(); 2].map(|()| Lines::zeroed(CAPACITY.lines(32)));
     let freed = [(); 2].map(|()| Arc::new(AtomicU64::new(0)));
     let end = |side: usize| {
         let lines = PairLines {
             mailbox: mailbox.clone(),
+            pool: pool.clone(),
             incoming: rings[side].clone(),
             outgoing: rings[1 - side].clone(),
         };
-        let duplex = Duplex::new(lines, CAPACITY, side == 1);
+        let duplex = Duplex::new(lines, CAPACITY, CHUNKS, side == 1);
         End { duplex, freed_by_us: freed[side].clone(), freed_by_peer: freed[1 - side].clone() }
     };
     (end(0), end(1))
@@ -120,6 +125,20 @@ fn the_mailbox_changes_hands_during_an_exchange() {
         let (lower, higher) = pair();
         let other = thread::spawn(move || exchange(higher, 20, 10));
         exchange(lower, 10, 20);
+        other.join().unwrap();
+    });
+}
+
+#[test]
+fn a_chunk_changes_hands_with_each_answer() {
+    check(|| {
+        let (mut lower, mut higher) = pair();
+        let other = thread::spawn(move || {
+            higher.expect(1, &[1; 5]);
+            higher.send(2, &[2; 5]);
+        });
+        lower.send(1, &[1; 5]);
+        lower.expect(2, &[2; 5]);
         other.join().unwrap();
     });
 }

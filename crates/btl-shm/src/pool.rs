@@ -1,0 +1,65 @@
+//! Chunks for long bodies, which belong to whichever rank of a pair read them last.
+//!
+//! As in the mailbox, a rank so writes lines that are in its own cache already. A chunk needs no polling: a
+//! record in the ring names it. Traffic in one direction soon leaves its sender with none, and uses the ring.
+
+use sendi_btl::Body;
+
+use crate::lines::{LINE, Lines};
+
+/// A shorter body has too few lines to be worth a chunk.
+const SHORTEST: usize = if cfg!(loom) { 40 } else { 2 << 10 };
+
+/// A chunk's number and the length of the body in it: what the record that names it holds.
+pub type Receipt = [u32; 2];
+
+/// How many chunks a pair has, an even number, and the longest body for each.
+#[derive(Debug, Clone, Copy)]
+pub struct Chunks {
+    pub count: u32,
+    pub len: usize,
+}
+
+impl Chunks {
+    /// Not a power of two, or the chunks' first lines would compete for the same places in the cache.
+    fn stride(self) -> usize {
+        self.len.div_ceil(LINE) + 2
+    }
+
+    pub fn lines(self) -> usize {
+        self.count as usize * self.stride()
+    }
+}
+
+pub struct Pool {
+    lines: Lines,
+    stride: usize,
+    /// Our chunks, the one that we read last at the end.
+    ours: Vec<u32>,
+}
+
+impl Pool {
+    pub fn new(lines: Lines, chunks: Chunks, side: bool) -> Self {
+        let mut ours = Vec::with_capacity(chunks.count as usize);
+        ours.extend((u32::from(side)..chunks.count).step_by(2));
+        Self { lines, stride: chunks.stride() * LINE, ours }
+    }
+
+    #[inline(always)]
+    pub fn takes(&self, len: usize) -> bool {
+        len >= SHORTEST && !self.ours.is_empty()
+    }
+
+    /// Gives away a chunk, filled with a body that the pool [`takes`](Self::takes).
+    pub fn fill(&mut self, body: Body) -> Receipt {
+        let (chunk, len) = (self.ours.pop().expect("the pool takes the body"), body.len());
+        self.lines.write(chunk as usize * self.stride, len, |room| body.write_to(room));
+        [chunk, len as u32]
+    }
+
+    /// Lends the body in a chunk, and takes the chunk over.
+    pub fn take<T>(&mut self, [chunk, len]: Receipt, look: impl FnOnce(&[u8]) -> T) -> T {
+        self.ours.push(chunk);
+        self.lines.read(chunk as usize * self.stride, len as usize, look)
+    }
+}
