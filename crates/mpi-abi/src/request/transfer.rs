@@ -35,13 +35,21 @@ static RETIRED: EngineCell<Vec<Kept<Comm>>> = EngineCell::new(Vec::new());
 
 /// Keeps a communicator whose handle is gone for as long as a receive needs it.
 pub fn retire(comm: Kept<Comm>) -> Result {
+    /// Looking through the notes is put off until it costs no more than this many for each communicator.
+    const NOTES_PER_SWEEP: usize = 64;
     let unneeded: Vec<_> = sendi_runtime::with(|pml| {
+        let waiting = RETIRED.with(pml, |_, retired| {
+            retired.push(comm);
+            retired.len()
+        });
+        if waiting * NOTES_PER_SWEEP < NOTES.with(pml, |_, notes| notes.len()) {
+            return Vec::new();
+        }
         let needed = NOTES.with(pml, |pml, notes| {
             let live = notes.iter().filter(|note| pml.is_known(note.request));
             live.map(|note| note.comm.handle.0).collect::<std::collections::BTreeSet<_>>()
         });
         RETIRED.with(pml, |_, retired| {
-            retired.push(comm);
             retired.extract_if(.., |comm| !needed.contains(&comm.found.handle.0)).collect()
         })
     })?;
