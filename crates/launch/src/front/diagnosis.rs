@@ -86,9 +86,14 @@ impl Inquest {
 impl Front {
     /// When [`mind_inquest`](Self::mind_inquest) next has work.
     pub(super) fn inquest_deadline(&self) -> Option<Instant> {
-        let is_watching =
-            self.abandon_at.is_none() && self.interrupt.is_none() && !self.inquest.has_reported_deadlock;
-        self.inquest.audience_until.or_else(|| self.inquest.inquiry.next_survey().filter(|_| is_watching))
+        self.inquest
+            .audience_until
+            .or_else(|| self.inquest.inquiry.next_survey().filter(|_| self.is_watching()))
+    }
+
+    /// Ranks that were asked to end may be in their signal handlers, where they look as blocked as before.
+    fn is_watching(&self) -> bool {
+        self.abandon_at.is_none() && self.interrupt.is_none() && !self.inquest.has_reported_deadlock
     }
 
     pub(super) fn mind_inquest(&mut self) {
@@ -123,7 +128,8 @@ impl Front {
             Some(Note::Stalled) => inquest.inquiry.stalled(rank),
             Some(Note::Farewell(snapshot)) => inquest.farewells[rank as usize] = Some(*snapshot),
             Some(Note::Answer(survey, snapshot)) => {
-                if let Some(verdict) = inquest.inquiry.answer(rank, survey, *snapshot, Instant::now()) {
+                let verdict = inquest.inquiry.answer(rank, survey, *snapshot, Instant::now());
+                if let Some(verdict) = verdict.filter(|_| self.is_watching()) {
                     self.take_verdict(verdict);
                 }
             }
@@ -148,9 +154,7 @@ impl Front {
         let strict =
             if self.inquest.wanted.strict { ", with sends made synchronous by --strict" } else { "" };
         let report = format!("deadlock: no rank can go on{strict}{picture}");
-        if std::mem::replace(&mut self.inquest.has_reported_deadlock, true) {
-            return;
-        }
+        self.inquest.has_reported_deadlock = true;
         if self.inquest.wanted.keep_deadlocked {
             announce(&report);
         } else {
