@@ -7,12 +7,12 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
-use nix::sys::socket::{getsockopt, sockopt};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, getsockopt, socket, sockopt};
 use nix::unistd::geteuid;
 
 use crate::Failure;
@@ -51,8 +51,7 @@ pub fn status(job: Option<u32>) -> Result<String, Failure> {
 
 /// `None` if the job has ended meanwhile, or the socket is another user's.
 fn ask(name: &str, launcher: u32) -> Option<String> {
-    let desk =
-        UnixStream::connect_addr(&SocketAddr::from_abstract_name(name).ok()?).ok().filter(is_this_user)?;
+    let desk = call(name).ok().filter(is_this_user)?;
     desk.set_read_timeout(Some(PATIENCE)).ok()?;
     match io::read_to_string(desk) {
         Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -60,6 +59,15 @@ fn ask(name: &str, launcher: u32) -> Option<String> {
         }
         answer => answer.ok().filter(|text| !text.is_empty()),
     }
+}
+
+/// Fails if the socket's queue is full. It may be another user's, who could keep it so for ever.
+fn call(name: &str) -> io::Result<UnixStream> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let desk = UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, flags, None)?);
+    connect(desk.as_raw_fd(), &UnixAddr::new_abstract(name.as_bytes())?)?;
+    desk.set_nonblocking(false)?;
+    Ok(desk)
 }
 
 /// The front end's socket.

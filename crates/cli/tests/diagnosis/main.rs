@@ -8,13 +8,16 @@ mod support;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
 
 use libtest_mimic::{Arguments, Trial};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::socket::{Backlog, listen};
+use nix::unistd::{Pid, geteuid};
 use serde_json::Value;
 use support::{Launch, Running, SENDI, Sandbox, eventually};
 
@@ -96,7 +99,7 @@ fn main() -> sendi::Result<()> {
         status_shows_a_job
     );
     add!(a_timeout_shows_the_picture, strict_finds_leftovers, stats_count_and_time, a_trace_pairs_messages);
-    add!(the_log_tells_the_choices);
+    add!(the_log_tells_the_choices, an_interrupted_job_gets_no_verdict, a_full_socket_does_not_stall_status);
     let mut arguments = Arguments::from_args();
     // They mostly sleep.
     arguments.test_threads.get_or_insert(6);
@@ -171,6 +174,31 @@ fn a_stopped_rank_is_no_deadlock(sandbox: &Sandbox) {
     thread::sleep(Duration::from_millis(1500));
     kill(rank, Signal::SIGCONT).unwrap();
     assert_eq!(running.finish().lines(), ["ready"]);
+}
+
+/// The ranks ignore the signal, so they stay blocked as they would in a handler that takes its time.
+fn an_interrupted_job_gets_no_verdict(sandbox: &Sandbox) {
+    let mut command = sandbox.script("-n 2", r#"trap '' TERM; exec "$0" "$@""#);
+    command.arg(env::current_exe().unwrap()).args([PROGRAM_FLAG, "cycle-after-input"]);
+    let mut running = command.stdin(Stdio::piped()).start();
+    await_status(sandbox, &running, &["in recv"]);
+    running.signal(Signal::SIGTERM);
+    drop(running.child.stdin.take());
+    // Each is a survey.
+    while status(sandbox, running.pid).status == 0 {
+        thread::sleep(Duration::from_millis(200));
+    }
+    running.finish().assert_failed(128 + 15, &["ended by SIGTERM"]);
+}
+
+/// Anybody can take such a name, and whose it is shows only once connected.
+fn a_full_socket_does_not_stall_status(sandbox: &Sandbox) {
+    let name = format!("sendi-status/{}/{}/0", geteuid(), Pid::this());
+    let address = SocketAddr::from_abstract_name(name).unwrap();
+    let listener = UnixListener::bind_addr(&address).unwrap();
+    listen(&listener, Backlog::new(0).unwrap()).unwrap();
+    let _only_place = UnixStream::connect_addr(&address).unwrap();
+    status(sandbox, Pid::this()).assert_failed(1, &["is no `sendi run` of yours"]);
 }
 
 fn a_deadlocked_job_can_be_kept(sandbox: &Sandbox) {

@@ -49,6 +49,10 @@ fn other(name: &str, world: &Communicator) -> Result<()> {
             thread::spawn(|| sleep(Duration::MAX));
             receive(world, next, 7)
         }
+        ("cycle-after-input", _) => {
+            stdin().read_to_end(&mut Vec::new()).unwrap();
+            receive(world, next, 7)
+        }
         ("waits-for-input", 0) => {
             let pending = world.irecv::<u8>(Any, 4)?;
             println!("ready");
