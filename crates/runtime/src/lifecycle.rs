@@ -189,10 +189,15 @@ fn describe_routes(pml: &mut Pml, job: &Job) -> String {
     })
 }
 
+/// Whether nothing is left for [`finalize`] to wait for before it meets the others.
+pub fn is_drained(pml: &Pml) -> bool {
+    task::all_finished() && pml.is_settled()
+}
+
 /// Leaves the job. Returns once its tasks have ended, what it sent has left, and every rank has got as far.
 pub fn finalize() -> Result<(), Error> {
     // The end of deferred work is no event that wakes a sleeper, hence the short deadlines.
-    let drained = |pml: &mut Pml| (task::all_finished() && pml.is_settled()).then_some(());
+    let drained = |pml: &mut Pml| is_drained(pml).then_some(());
     while wait_until_deadline(FINALIZE, Instant::now() + Duration::from_millis(10), drained)?.is_none() {}
     if PHASE.swap(Phase::Finalized as u8, AcqRel) != Phase::Running as u8 {
         return Err(Error::Finalized);

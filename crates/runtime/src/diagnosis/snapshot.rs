@@ -15,7 +15,7 @@ use sendi_pml::{ANY_SOURCE, ANY_TAG, Path, Pending, TransportCounters};
 
 use super::{Line, Sleeper, record};
 use crate::engine::{self, Engine};
-use crate::{ThreadLevel, task};
+use crate::{ThreadLevel, lifecycle, task};
 
 /// Bounds the size of a snapshot.
 const LONGEST_NAME: usize = 128;
@@ -49,12 +49,16 @@ fn take(line: &Line, engine: &mut Engine) -> Snapshot {
     waits.truncate(LISTED);
     let arrived = |(envelope, len)| Pending { envelope, is_send: false, len: Some(len), is_complete: false };
     let finalized = line.finalized.get().copied();
+    // No event tells a finalizing thread that it has drained, so it may be asleep although it can go on.
+    let can_leave = finalized.is_none()
+        && sleepers.iter().any(|sleeper| sleeper.call.name == lifecycle::FINALIZE.name)
+        && lifecycle::is_drained(pml);
     let mut snapshot = Snapshot {
         pid: std::process::id(),
         stage: if finalized.is_some() { Stage::Finalized } else { Stage::Running },
         stalled,
         pulse: Pulse { sent: counters.fragments_sent, received: counters.fragments_received, events },
-        has_deferred_work: pml.has_deferred_work() || task::any_ready(),
+        has_deferred_work: pml.has_deferred_work() || task::any_ready() || can_leave,
         doubt: doubt(line.threads > ThreadLevel::Funneled && finalized.is_none(), sleepers.len()),
         cpu_time: ClockId::CLOCK_PROCESS_CPUTIME_ID.now().map(Into::into).unwrap_or_default(),
         waits,
