@@ -51,6 +51,7 @@ pub struct Timeline<W> {
     output: W,
     /// The time at which the timeline starts, as in [`Event::time`].
     origin: u64,
+    ranks: u64,
     separator: &'static str,
 }
 
@@ -58,8 +59,9 @@ impl<W: Write> Timeline<W> {
     /// Starts the file, with a track for each rank, named with its host.
     pub fn new(mut output: W, origin: u64, hosts: impl Iterator<Item = String>) -> io::Result<Self> {
         output.write_all(b"[")?;
-        let mut timeline = Self { output, origin, separator: "\n" };
+        let mut timeline = Self { output, origin, ranks: 0, separator: "\n" };
         for (rank, host) in (0..).zip(hosts) {
+            timeline.ranks += 1;
             let name = quoted(&format!("rank {rank} on {host}"));
             timeline
                 .write(rank, format_args!(r#""ph":"M","name":"process_name","args":{{"name":{name}}}"#))?;
@@ -80,8 +82,9 @@ impl<W: Write> Timeline<W> {
                     Direction::Send => ("send", "flow_out", rank, peer),
                     Direction::Receive => ("arrival", "flow_in", peer, rank),
                 };
-                // Readers take the id as 64 bits. A number comes round again only long after.
-                let id = 1 << 62 | u64::from(from) << 42 | u64::from(to) << 22 | (number % (1 << 22));
+                // Perfetto takes the id as 64 bits, and draws a repeated one from its first use.
+                let pair = u64::from(from) * self.ranks + u64::from(to);
+                let id = (number + 1).wrapping_mul(self.ranks * self.ranks).wrapping_add(pair);
                 let args = format!(r#"{{"from":{from},"to":{to},"tag":{tag},"bytes":{len}}}"#);
                 format!(r#""ph":"X","dur":0,"name":"{name}","bind_id":"{id:#x}","{flow}":true,"args":{args}"#)
             }
@@ -137,4 +140,20 @@ fn both_ends_of_a_message_share_an_id_and_text_stays_text() {
     );
     assert_eq!(sent["bind_id"], arrived["bind_id"]);
     assert_ne!(sent["bind_id"], reply["bind_id"]);
+}
+
+#[test]
+fn a_long_run_repeats_no_id() {
+    let mut file = Vec::new();
+    let mut timeline = Timeline::new(&mut file, 0, std::iter::repeat_n(String::new(), 2)).unwrap();
+    for number in (0..40).map(|power| 1 << power) {
+        for (rank, peer) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+            let what = Happening::Message { direction: Direction::Send, peer, number, tag: 0, len: 0 };
+            timeline.add(rank, Event { time: 0, thread: 0, what }).unwrap();
+        }
+    }
+    timeline.finish().unwrap();
+    let events: Vec<serde_json::Value> = serde_json::from_slice(&file).unwrap();
+    let ids: std::collections::BTreeSet<_> = events.iter().filter_map(|it| it["bind_id"].as_str()).collect();
+    assert_eq!(ids.len(), 40 * 4);
 }
