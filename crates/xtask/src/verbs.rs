@@ -82,11 +82,18 @@ struct Executables(Vec<Value>);
 
 impl Executables {
     fn build(shell: &Shell) -> Result<Self> {
-        let packages = ["sendi", "sendi-cli", "sendi-verbs", "sendi-verbs-tests"]
-            .map(|name| format!("--package={name}"));
-        let targets = ["--lib", "--test=api", "--test=device", "--test=jobs", "--test=info"];
-        let build = cmd!(shell, "cargo test --no-run --features=verbs {packages...} {targets...}");
-        let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+        let packages =
+            ["sendi", "sendi-cli", "sendi-verbs", "sendi-verbs-tests", "sendi-tests", "sendi-trials"]
+                .map(|name| format!("--package={name}"));
+        let targets =
+            ["--lib", "--test=api", "--test=device", "--test=jobs", "--test=info", "--test=traffic"];
+        let cargo = |command: &[&str]| {
+            let options = ["--features=verbs", "--message-format=json-render-diagnostics"];
+            cmd!(shell, "cargo {command...} {options...}").args(&packages).read()
+        };
+        let messages = cargo(&[&["test", "--no-run"], &targets[..]].concat())?
+            + "\n"
+            + &cargo(&["build", "--bin=soak"])?;
         Ok(Self(messages.lines().map(serde_json::from_str).collect::<Result<_, _>>()?))
     }
 
@@ -109,6 +116,7 @@ impl Executables {
             runs.extend([
                 (format!("SENDI_BTL={btl} {one_port}"), "jobs", "traffic::"),
                 (format!("SENDI_BTL={btl}"), "api", API_TESTS),
+                (format!("SENDI_BTL={btl} {one_port}"), "traffic", ""),
                 (format!("SENDI_BTL={btl} SENDI_VERBS_INLINE=0"), "jobs", "traffic::"),
                 (format!("SENDI_BTL=shm,{btl} {TWO_HOSTS}"), "jobs", "traffic::"),
             ]);
@@ -122,6 +130,10 @@ impl Executables {
             ))
         };
         let lines = runs.into_iter().map(line).collect::<Result<String>>()?;
-        Ok(format!("export _SENDI_TEST_SLOWDOWN=4\n{lines}"))
+        let soak = guest::quote(self.named("soak", "bin")?);
+        let trial = "traffic --btl $btl --threads 1 --ranks 3 --seconds 6";
+        Ok(format!(
+            "export _SENDI_TEST_SLOWDOWN=4\n{lines}for btl in verbs-rc verbs-srq; do {soak} {trial}; done\n"
+        ))
     }
 }

@@ -32,6 +32,8 @@ fn a_stream_of_small_messages_costs_about_one_request_each(world: &Communicator)
     let costs = || ["work requests", "completions"].map(count);
     world.barrier()?;
     let before = costs();
+    // Or the receiver could reap completions of the stream before it has counted.
+    world.barrier()?;
     for number in 0..MESSAGES {
         if world.rank() == 0 {
             world.send(&number, 1, 0)?;
