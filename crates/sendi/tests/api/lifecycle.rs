@@ -44,7 +44,7 @@ fn a_call_after_finalize_is_an_error(world: &Communicator) -> Result<()> {
 
 /// Leaves a receive to the engine, which must answer its sender from within the last barrier.
 #[sendi::test(ranks = 2, timeout = 20, env = [("SENDI_BTL", "tcp")])]
-fn a_finalizing_rank_answers_a_peer_that_is_new_to_it(world: &Communicator) -> Result<()> {
+fn a_finalizing_rank_answers_a_new_peer_of_its_forgotten_receive(world: &Communicator) -> Result<()> {
     if world.rank() == 0 {
         std::mem::forget(world.irecv_into(vec![0u8], 1, 0)?);
         return Ok(());
