@@ -27,6 +27,7 @@ const TIME_SLICE: Duration = Duration::from_micros(1500);
 const PENALTY: RangeInclusive<u32> = 2..=64;
 /// How many yields follow each sign that the core is shared, before looking again.
 const YIELDS_PER_LOOK: u32 = 32;
+const UNTIMED_YIELDS: u8 = 2;
 
 // Relaxed throughout: these are hints, and a lost update changes only the timing.
 static CROWDED_YIELDS: AtomicU32 = AtomicU32::new(0);
@@ -62,7 +63,9 @@ pub fn shorten_rounds() {
 /// A stretch of a wait in which nothing has moved.
 #[derive(Debug, Default)]
 pub struct Lull {
-    /// When its first round ended.
+    /// Yields that were not timed.
+    untimed: u8,
+    /// When its first timed round ended.
     since: Option<Instant>,
     /// How far into it the last yield came.
     yielded_at: Duration,
@@ -71,6 +74,12 @@ pub struct Lull {
 impl Lull {
     /// Follows a round in which nothing moved, and may yield. Returns whether it is time to sleep.
     pub fn pass(&mut self) -> bool {
+        // On a shared core most waits end after a yield or two, and reading the clock would slow each by 5%.
+        if self.untimed < UNTIMED_YIELDS && CROWDED_YIELDS.load(Relaxed) > 1 {
+            self.untimed += 1;
+            yield_core();
+            return false;
+        }
         let now = Instant::now();
         let length = now - *self.since.get_or_insert(now);
         if !is_crowded() && length < self.yielded_at + SPIN {
