@@ -27,7 +27,8 @@ use crate::transfer::{JOBS, Job};
 const AREA_ALIGNMENT: usize = 64 << 10;
 /// What a rank's incoming rings may take together, should every local rank talk to it.
 const RINGS_PER_RANK: usize = 4 << 20;
-const LARGEST_RING: usize = 256 << 10;
+const LARGEST_RING: usize = 512 << 10;
+const MOST_RECORDS: u32 = 2048;
 const SMALLEST_RING: usize = 16 << 10;
 /// The chunks of all a rank's pairs together, and the most for one pair.
 const CHUNKS_PER_RANK: usize = 256;
@@ -51,7 +52,12 @@ impl Geometry {
         let fragment_limit = LARGEST_FRAGMENT.min(ring / 4);
         let count = (CHUNKS_PER_RANK / ranks.next_power_of_two()).min(MOST_CHUNKS) as u32 & !1;
         let chunks = Chunks { count, len: fragment_limit };
-        Self { ranks, ring: Capacity { records: bodies / 2, bodies }, chunks, fragment_limit }
+        Self {
+            ranks,
+            ring: Capacity { records: MOST_RECORDS.min(bodies / 2), bodies },
+            chunks,
+            fragment_limit,
+        }
     }
 
     fn front(self) -> Range<usize> {

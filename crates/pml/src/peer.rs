@@ -17,6 +17,8 @@ use crate::wire::{Head, Sequence};
 pub struct Peer {
     pub next_out: Sequence,
     pub next_in: Sequence,
+    /// Equal to `next_in` if the peer has sent nothing since the last long eager message to it.
+    pub next_in_at_long_send: Option<Sequence>,
     /// What eager messages to the peer may still cost.
     pub credit: usize,
     pub account: Account,
@@ -68,6 +70,7 @@ impl Peer {
         Box::new(Self {
             next_out: first_sequence,
             next_in: first_sequence,
+            next_in_at_long_send: None,
             credit: window,
             account: Account::new(window),
             routes: Routes::default(),

@@ -6,7 +6,7 @@ use sendi_btl::{Body, Rank, Refused, heap};
 
 use crate::peer::Peer;
 use crate::request::Stage;
-use crate::routes::{Route, Routes};
+use crate::routes::Route;
 use crate::transports::Transports;
 use crate::wire::{Head, Kind, Long};
 use crate::{Buffer, Envelope, Immediate, Mode, Passage, Path, Pml, Request, credit, stripe};
@@ -109,7 +109,7 @@ impl Pml {
     pub(crate) fn advance_send(&mut self, rank: Rank, request: Request) -> bool {
         let (slot, peer) = (self.state.requests.slot(request), self.state.peers.get(rank));
         if slot.stage == Stage::Queued {
-            if slot.len > peer.routes.eager_limit || is_better_fetched(&slot.buffer, &peer.routes) {
+            if slot.len > peer.routes.eager_limit || peer.is_better_fetched(&slot.buffer) {
                 return self.offer(request, Kind::Offer);
             }
             if peer.credit < credit::cost(slot.len) {
@@ -165,15 +165,17 @@ impl Pml {
     }
 }
 
-/// Whether the receiver can copy the bytes straight out of the shared heap, and gains by that.
-fn is_better_fetched(buffer: &Buffer, routes: &Routes) -> bool {
-    const LEAST_FETCHED: usize = 48 << 10;
-    buffer.len() >= LEAST_FETCHED
-        && matches!(routes.bulk[..], [only] if only.is_memory && only.get)
-        && buffer.region().and_then(heap::locate).is_some()
-}
-
 impl Peer {
+    /// Whether the peer can copy the bytes straight out of the shared heap, and gains by that. The one copy
+    /// doubles the rate of a stream, but its handshake slows a message that answers another.
+    fn is_better_fetched(&mut self, buffer: &Buffer) -> bool {
+        const LEAST_FETCHED: usize = 48 << 10;
+        buffer.len() >= LEAST_FETCHED
+            && self.next_in_at_long_send.replace(self.next_in) == Some(self.next_in)
+            && matches!(self.routes.bulk[..], [only] if only.is_memory && only.get)
+            && buffer.region().and_then(heap::locate).is_some()
+    }
+
     /// One attempt at send-immediate. The sequence number and the credit are spent only on acceptance.
     #[inline(always)]
     fn sendi(
@@ -208,7 +210,7 @@ impl Peer {
 fn piece_len(route: &Route, len: usize) -> usize {
     const LEAST_PIECE: usize = 8 << 10;
     route.fragment_limit.min(if route.is_memory {
-        LEAST_PIECE.max((len / 4).next_multiple_of(64))
+        LEAST_PIECE.max((len / 2).next_multiple_of(64))
     } else {
         len
     })
