@@ -16,8 +16,8 @@ use crate::roster::Attention;
 use crate::segment::{self, Front, Geometry, Pair};
 use crate::transfer::Fetches;
 
-/// A poll takes at most this many records from one channel, so that a flood starves nobody.
-const BATCH: usize = 256;
+/// A poll takes at most this many records, or runs of short ones, from one channel, so that a flood starves nobody.
+const BATCH: usize = 32;
 
 /// How a rank is found by others on its host.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
@@ -192,18 +192,24 @@ impl Channel {
                 }
                 sink.fragment(self.peer, head, body)
             });
+            let wanted = flow == Flow::Continue && self.deliver_short(sink);
             // It may be asleep for want of room.
             if self.duplex.reader.free(&self.pair.incoming().freed) {
                 self.wake_peer();
             }
-            if flow == Flow::Enough {
-                return flow;
+            if !wanted {
+                return Flow::Enough;
             }
             let Some(after) = self.duplex.peek() else { break };
             next = after;
-            self.duplex.reader.read_ahead();
         }
         Flow::Continue
+    }
+
+    #[inline(never)]
+    fn deliver_short(&mut self, sink: &mut dyn Sink) -> bool {
+        let peer = self.peer;
+        self.duplex.pop_short(|head, body| sink.fragment(peer, head, body) == Flow::Continue)
     }
 
     /// Whether there is more to do than polling the rings.

@@ -94,6 +94,12 @@ impl Duplex {
         }
     }
 
+    /// See [`Reader::pop_short`].
+    #[inline(always)]
+    pub fn pop_short(&mut self, look: impl FnMut(u64, &[u8]) -> bool) -> bool {
+        self.reader.pop_short(self.mailbox.taken, look)
+    }
+
     /// Lends the record that [`peek`](Self::peek) found: whether it is a signal, its header word and its body.
     #[inline(always)]
     pub fn pop<T>(&mut self, next: Next, look: impl FnOnce(bool, u64, &[u8]) -> T) -> T {

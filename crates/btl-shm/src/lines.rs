@@ -1,5 +1,7 @@
 //! Cache lines of shared memory.
 
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
@@ -39,6 +41,13 @@ impl Lines {
     /// `count` aligned lines from `start` must stay mapped for as long as this lives.
     pub unsafe fn new(start: NonNull<u8>, count: usize) -> Self {
         Self { start, count }
+    }
+
+    /// The first `count` lines. A loop over this copy keeps its bounds in registers.
+    #[inline(always)]
+    pub fn first(&self, count: usize) -> impl Deref<Target = Self> {
+        assert!(count <= self.count);
+        ManuallyDrop::new(Self { start: self.start, count })
     }
 
     /// The first word of `line`.

@@ -77,6 +77,6 @@ impl Mailbox {
         self.ours |= 1 << letter.number;
         self.warm = letter.number;
         self.taken = self.taken.wrapping_add(1);
-        place_of(letter.number).read(&self.lines, letter.stamp, look)
+        place_of(letter.number).read(&self.lines, letter.stamp.len(), look)
     }
 }

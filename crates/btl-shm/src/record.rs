@@ -41,6 +41,18 @@ impl Stamp {
         (self.0 >> Self::LETTERS_SHIFT) as u8 % 4 == letters % 4
     }
 
+    /// The length, if this is `due` but for a length that is short.
+    #[inline(always)]
+    pub fn short_len(self, due: Self) -> Option<usize> {
+        Some(self.0.wrapping_sub(due.0)).filter(|&len| len <= SHORT_BODY as u64).map(|len| len as usize)
+    }
+
+    /// The same for the next position.
+    #[inline(always)]
+    pub fn advanced(self) -> Self {
+        Self(self.0.wrapping_add(1 << Self::POSITION_SHIFT))
+    }
+
     /// Whether the two differ in nothing but the length.
     #[inline(always)]
     pub fn is_like(self, other: Self) -> bool {
@@ -95,9 +107,9 @@ impl Place {
 
     /// Lends the header word and the body.
     #[inline(always)]
-    pub fn read<T>(self, lines: &Lines, stamp: Stamp, look: impl FnOnce(u64, &[u8]) -> T) -> T {
+    pub fn read<T>(self, lines: &Lines, len: usize, look: impl FnOnce(u64, &[u8]) -> T) -> T {
         let head = lines.read(self.line * LINE + STAMP, HEAD, bytemuck::pod_read_unaligned);
-        lines.read(self.body_start(stamp.len()), stamp.len(), |body| look(head, body))
+        lines.read(self.body_start(len), len, |body| look(head, body))
     }
 
     #[inline(always)]

@@ -9,7 +9,9 @@ use crate::record::{self, Place, Position, Stamp};
 
 /// How far past the tail a writer takes over lines: clear of those that the reader polls.
 const WRITE_AHEAD: u32 = 4;
-const READ_AHEAD: u32 = 4;
+const READ_AHEAD: usize = 4;
+/// The most short records that are read before the writer may be given room.
+const SHORT_RUN: usize = 64;
 
 /// The sizes of the two rings, in lines. Both are powers of two.
 #[derive(Debug, Clone, Copy)]
@@ -151,10 +153,23 @@ impl Reader {
         Some(self.head.place(self.capacity).stamp(&self.lines)).filter(|stamp| stamp.is_at(self.head()))
     }
 
-    /// For a reader that finds record after record, and so would wait for each line in turn.
+    /// Lends the plain, short records that come next, for as long as `look` returns `true`, and returns whether
+    /// it still does. Streams of small messages spend their time in this loop.
     #[inline(always)]
-    pub fn read_ahead(&self) {
-        self.lines.prefetch(((self.head.records as u32 + READ_AHEAD) & (self.capacity.records - 1)) as usize);
+    pub fn pop_short(&mut self, letters: u8, mut look: impl FnMut(u64, &[u8]) -> bool) -> bool {
+        let first = self.head.place(self.capacity).line;
+        let end = (first + SHORT_RUN).min(self.capacity.records as usize);
+        let (lines, mut line, mut wanted) = (self.lines.first(end), first, true);
+        let mut due = Stamp::new(self.head(), letters, false, 0);
+        while wanted && line < end {
+            let place = Place { line, body_line: 0 };
+            let Some(len) = place.stamp(&lines).short_len(due) else { break };
+            lines.prefetch(line + READ_AHEAD);
+            wanted = place.read(&lines, len, &mut look);
+            (line, due) = (line + 1, due.advanced());
+        }
+        self.head.records += (line - first) as u64;
+        wanted
     }
 
     /// Lends the record that [`peek`](Self::peek) found, and moves past it.
@@ -162,7 +177,7 @@ impl Reader {
     pub fn pop<T>(&mut self, stamp: Stamp, look: impl FnOnce(u64, &[u8]) -> T) -> T {
         let place = self.head.place(self.capacity);
         self.head = self.head.after(stamp.len());
-        place.read(&self.lines, stamp, look)
+        place.read(&self.lines, stamp.len(), look)
     }
 
     /// Gives lines back a quarter of a ring at a time, and returns whether it did.

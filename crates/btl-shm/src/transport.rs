@@ -19,6 +19,7 @@ use crate::channel::{Address, Channel, Home, peer_error};
 use crate::duplex::{Next, Placed};
 use crate::mailbox::LARGEST_LETTER;
 use crate::nap::Naps;
+use crate::record::SHORT_BODY;
 use crate::rhythm::Rhythm;
 use crate::roster::Roster;
 use crate::segment::{Front, Geometry};
@@ -111,12 +112,14 @@ impl Shm {
         Ok(self.channels.len() - 1)
     }
 
+    #[inline(never)]
+    fn push_within(&mut self, to: Endpoint, head: u64, body: Body<'_>, limit: usize) -> Result<(), Refused> {
+        if body.len() > limit { Err(Refused::TooLarge) } else { self.push(to, head, body) }
+    }
+
     #[inline(always)]
-    fn push(&mut self, to: Endpoint, head: u64, body: Body<'_>, limit: usize) -> Result<(), Refused> {
+    fn push(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
         let number = to.0 as usize;
-        if body.len() > limit {
-            return Err(Refused::TooLarge);
-        }
         let channel = &mut self.channels[number];
         match channel.push(head, body) {
             None => return Err(self.refuse(number)),
@@ -224,7 +227,11 @@ impl Btl for Shm {
     }
 
     fn sendi(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
-        self.push(to, head, body, self.sendi_limit)
+        match body {
+            // Compiled by itself, the case of one line needs no call and no stack.
+            Body::Bytes(bytes) if bytes.len() <= SHORT_BODY => self.push(to, head, Body::Bytes(bytes)),
+            _ => self.push_within(to, head, body, self.sendi_limit),
+        }
     }
 
     fn facts(&self) -> Vec<(String, String)> {
@@ -237,7 +244,7 @@ impl Btl for Shm {
 
     /// The ring is the queue.
     fn send(&mut self, to: Endpoint, head: u64, body: Body<'_>) -> Result<(), Refused> {
-        self.push(to, head, body, self.home.geometry.fragment_limit)
+        self.push_within(to, head, body, self.home.geometry.fragment_limit)
     }
 
     fn expose(&mut self, _: Endpoint, region: Region, _: Access) -> Option<Key> {

@@ -61,15 +61,28 @@ impl Body<'_> {
     }
 }
 
-/// `copy_from_slice`, without the call to `memcpy` for the one or two words that most small messages hold.
+/// `copy_from_slice`, without a call to `memcpy` for up to 64 bytes.
 #[inline(always)]
 pub fn copy(from: &[u8], to: &mut [u8]) {
-    let len = from.len();
-    if (8..=16).contains(&len) && to.len() == len {
-        to[..8].copy_from_slice(&from[..8]);
-        to[len - 8..].copy_from_slice(&from[len - 8..]);
-    } else {
-        to.copy_from_slice(from);
+    /// The first and the last `N` bytes, which between them are all.
+    #[inline(always)]
+    fn ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..].copy_from_slice(&from[last..]);
+    }
+    assert!(from.len() == to.len());
+    if (8..=16).contains(&from.len()) {
+        return ends::<8>(from, to);
+    }
+    match from.len() {
+        0 => {}
+        1 => ends::<1>(from, to),
+        2..4 => ends::<2>(from, to),
+        4..8 => ends::<4>(from, to),
+        17..=32 => ends::<16>(from, to),
+        33..=64 => ends::<32>(from, to),
+        _ => to.copy_from_slice(from),
     }
 }
 
@@ -84,4 +97,17 @@ pub enum Refused {
     Backlog,
     /// The transport does not offer the operation.
     Unsupported,
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_short_length_is_copied_exactly() {
+        let from: Vec<u8> = (1..=100).collect();
+        for len in 0..99 {
+            let mut to = [0; 100];
+            super::copy(&from[..len], &mut to[..len]);
+            assert!(to[..len] == from[..len] && to[len] == 0, "{len} bytes");
+        }
+    }
 }

@@ -5,6 +5,7 @@ use sendi_btl::{Error, Flow, Rank, Sink};
 use crate::progress::{Chore, Control};
 use crate::recv::{Content, INLINE};
 use crate::rendezvous::Offer;
+use crate::request::Stage;
 use crate::wire::{self, Head, Kind, Long, RailKey};
 use crate::{Envelope, Passage, Request, SEQUENCE_SPAN, State};
 
@@ -175,16 +176,38 @@ impl State {
     /// A message whose payload is still in the transport.
     #[inline(always)]
     fn whole_message(&mut self, envelope: Envelope, payload: &[u8], sender: Option<Request>) -> Flow {
-        let Some(request) = self.take_receive(envelope) else {
-            return self.keep_payload(envelope, payload, sender);
+        let Some(position) = self.posted.find_receive(envelope) else {
+            return self.keep_payload(envelope.context, envelope.peer, envelope.tag, payload, sender);
         };
-        self.bind(request, envelope, payload.len()).buffer.write(0, payload);
-        self.finish_eager(request, envelope.peer, payload.len(), sender);
-        self.appetite()
+        let (_, request) = self.posted.take(position);
+        let flow = self.appetite();
+        self.return_credit(envelope.peer, payload.len());
+        if !self.requests.fill(request, envelope, self.unexpected.skip(), payload) {
+            self.fill_slowly(request, envelope.context, envelope.peer, envelope.tag, payload);
+        }
+        if let Some(sender) = sender {
+            self.tell(envelope.peer, Control::Done(sender));
+        }
+        flow
     }
 
-    #[inline(always)]
-    fn keep_payload(&mut self, envelope: Envelope, payload: &[u8], sender: Option<Request>) -> Flow {
+    /// The envelope comes in parts, here and below, so that the fast path can keep its own in registers.
+    #[inline(never)]
+    fn fill_slowly(&mut self, request: Request, context: u32, peer: Rank, tag: i32, payload: &[u8]) {
+        self.bind(request, Envelope { context, peer, tag }, payload.len()).buffer.write(0, payload);
+        self.requests.finish(request, Stage::Complete);
+    }
+
+    #[inline(never)]
+    fn keep_payload(
+        &mut self,
+        context: u32,
+        peer: Rank,
+        tag: i32,
+        payload: &[u8],
+        sender: Option<Request>,
+    ) -> Flow {
+        let envelope = Envelope { context, peer, tag };
         if payload.len() > INLINE || sender.is_some() {
             return self.keep(envelope, Content::Whole { bytes: payload.to_vec(), sender });
         }

@@ -68,18 +68,19 @@ impl Pml {
     /// Starts a receive into `into`.
     #[inline(always)]
     pub fn recv(&mut self, from: Envelope, into: Buffer) -> Request {
-        let (request, _) = self.state.requests.insert(Stage::Posted, from, into);
-        self.post(request, from)
+        match self.state.unexpected.find_message(from) {
+            None => self.state.post_new(from, into),
+            Some(position) => {
+                let (request, _) = self.state.requests.insert(Stage::Posted, from, into);
+                self.receive_waiting(request, position);
+                request
+            }
+        }
     }
 
     /// Starts a receive with no buffer. One is made once the length is known, aligned to `align`.
     pub fn recv_allocating(&mut self, from: Envelope, align: usize) -> Request {
         let request = self.state.insert_allocating(from, align);
-        self.post(request, from)
-    }
-
-    #[inline(always)]
-    fn post(&mut self, request: Request, from: Envelope) -> Request {
         match self.state.unexpected.find_message(from) {
             None => self.state.requests.slot(request).number = self.state.posted.push(from, request),
             Some(position) => self.receive_waiting(request, position),
@@ -208,6 +209,7 @@ impl State {
     }
 
     /// Posts a receive that no waiting message matches.
+    #[inline(always)]
     pub(crate) fn post_new(&mut self, from: Envelope, into: Buffer) -> Request {
         let (request, slot) = self.requests.insert(Stage::Posted, from, into);
         slot.number = self.posted.push(from, request);

@@ -114,7 +114,8 @@ enum Watcher {
 #[derive(Default)]
 pub struct Requests {
     slots: Vec<Slot>,
-    free: Vec<u32>,
+    /// The first free slot, or their count if there is none. Each free one has the next in `remaining`.
+    free: usize,
     watchers: FxHashMap<Request, Watcher>,
     allocations: FxHashMap<Request, Allocation>,
     to_wake: Vec<Waker>,
@@ -126,14 +127,18 @@ pub struct Requests {
 impl Requests {
     #[inline(always)]
     pub fn insert(&mut self, stage: Stage, envelope: Envelope, buffer: Buffer) -> (Request, &mut Slot) {
-        let index = self.free.pop().unwrap_or_else(|| self.grow());
-        let slot = &mut self.slots[index as usize];
-        (slot.stage, slot.envelope, slot.buffer) = (stage, envelope, buffer);
+        if self.free >= self.slots.len() {
+            self.grow();
+        }
+        let slot = &mut self.slots[self.free];
+        (self.free, slot.stage, slot.envelope) = (slot.remaining, stage, envelope);
+        // It was released when the slot was freed.
+        std::mem::forget(std::mem::replace(&mut slot.buffer, buffer));
         (slot.name, slot)
     }
 
     #[cold]
-    fn grow(&mut self) -> u32 {
+    fn grow(&mut self) {
         let index = u32::try_from(self.slots.len()).expect("memory runs out before 2^32 requests");
         self.slots.push(Slot {
             name: Request::first(index as usize),
@@ -144,11 +149,10 @@ impl Requests {
             envelope: Envelope { context: 0, peer: 0, tag: 0 },
             number: 0,
             len: 0,
-            remaining: 0,
+            remaining: index as usize + 1,
             partner: None,
             buffer: Buffer::empty(),
         });
-        index
     }
 
     /// The slot of a name from outside, which may be stale.
@@ -188,6 +192,20 @@ impl Requests {
             slot.buffer = bytes.buffer();
             self.allocations.insert(request, bytes);
         }
+    }
+
+    /// Completes a receive with a whole message, unless it has a watcher or needs a buffer made.
+    #[inline(always)]
+    pub fn fill(&mut self, request: Request, envelope: Envelope, number: u32, bytes: &[u8]) -> bool {
+        let slot = &mut self.slots[request.index()];
+        slot.number = number;
+        if slot.watched || slot.allocates.is_some() {
+            return false;
+        }
+        (slot.stage, slot.envelope, slot.len) = (Stage::Complete, envelope, bytes.len());
+        self.events += 1;
+        slot.buffer.write(0, bytes);
+        true
     }
 
     #[inline(always)]
@@ -230,13 +248,13 @@ impl Requests {
 
     #[inline(always)]
     pub fn remove(&mut self, request: Request) {
-        let slot = self.slot(request);
+        let slot = &mut self.slots[request.index()];
+        slot.remaining = std::mem::replace(&mut self.free, request.index());
         (slot.name, slot.stage, slot.synchronous) = (request.successor(), Stage::Free, false);
         slot.buffer.release();
         if slot.allocates.take().is_some() {
             self.drop_allocation(request);
         }
-        self.free.push(request.index() as u32);
     }
 
     #[cold]

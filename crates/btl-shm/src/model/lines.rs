@@ -27,6 +27,10 @@ impl Lines {
         &self.words[line * LINE / 8]
     }
 
+    pub fn first(&self, _: usize) -> impl std::ops::Deref<Target = Self> {
+        Box::new(self.clone())
+    }
+
     pub fn prefetch(&self, _: usize) {}
 
     pub fn prefetch_to_write(&self, _: usize) {}

@@ -53,8 +53,11 @@ impl End {
     }
 
     fn next(&mut self) -> Option<(u64, Vec<u64>)> {
+        let copy = |head, body: &[u8]| (head, bytemuck::pod_collect_to_vec(body));
+        let mut short = None;
+        self.duplex.pop_short(|head, body| short.replace(copy(head, body)).is_some());
         let record =
-            self.duplex.pop(self.duplex.peek()?, |_, head, body| (head, bytemuck::pod_collect_to_vec(body)));
+            short.or_else(|| Some(self.duplex.pop(self.duplex.peek()?, |_, head, body| copy(head, body))))?;
         self.duplex.reader.free(&self.freed_by_us);
         Some(record)
     }

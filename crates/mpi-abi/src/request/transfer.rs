@@ -86,13 +86,13 @@ impl Transfer {
     #[inline(always)]
     pub fn receiving(pml: &mut Pml, request: Request, capacity: usize, comm: Ref<Comm>) -> Self {
         #[cold]
-        fn grow(notes: &mut Vec<Note>, index: usize, note: Note) {
-            notes.resize(index + 1, note);
+        fn grow(notes: &mut Vec<Note>, request: Request, comm: Ref<Comm>, capacity: usize) {
+            notes.resize(Handle(request.to_bits()).index() + 1, Note { request, comm, capacity });
         }
-        let (handle, note) = (Handle(request.to_bits()), Note { request, comm, capacity });
+        let handle = Handle(request.to_bits());
         NOTES.with(pml, |_, notes| match notes.get_mut(handle.index()) {
-            Some(place) => *place = note,
-            None => grow(notes, handle.index(), note),
+            Some(place) => *place = Note { request, comm, capacity },
+            None => grow(notes, request, comm, capacity),
         });
         Self(handle)
     }

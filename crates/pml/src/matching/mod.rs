@@ -67,7 +67,9 @@ impl<T> Queue<T> {
         self.pushed = self.pushed.wrapping_add(1);
         self.entries.push(Entry { envelope, number: self.pushed, item: Some(item) });
         self.live += 1;
-        self.deepest = self.deepest.max(self.live);
+        if self.live > self.deepest {
+            self.deepen();
+        }
         self.pushed
     }
 
@@ -88,6 +90,11 @@ impl<T> Queue<T> {
         let position = self.entries.partition_point(|entry| age(entry.number) > age(number));
         self.entries.insert(position, Entry { envelope, number, item: Some(item) });
         self.live += 1;
+    }
+
+    #[cold]
+    fn deepen(&mut self) {
+        self.deepest = self.live;
     }
 
     #[cold]
@@ -188,7 +195,7 @@ impl<T> Queue<T> {
     pub fn take(&mut self, position: usize) -> (Envelope, T) {
         let entry = &mut self.entries[position];
         let taken = (entry.envelope, entry.item.take().expect("a found position is no gap"));
-        self.note_gap();
+        self.note_gap(position);
         taken
     }
 
@@ -196,7 +203,7 @@ impl<T> Queue<T> {
     #[inline(always)]
     pub fn remove(&mut self, position: usize) {
         self.entries[position].item = None;
-        self.note_gap();
+        self.note_gap(position);
     }
 
     #[inline(always)]
@@ -205,7 +212,7 @@ impl<T> Queue<T> {
     }
 
     #[inline(always)]
-    fn note_gap(&mut self) {
+    fn note_gap(&mut self, position: usize) {
         self.live -= 1;
         if self.live == 0 {
             self.entries.clear();
@@ -214,10 +221,18 @@ impl<T> Queue<T> {
                 self.entries.shrink_to(KEPT);
                 self.forget_indexes();
             }
-        } else {
-            while self.entries[self.first].item.is_none() {
-                self.first += 1;
+        } else if position == self.first {
+            self.first = position + 1;
+            if self.entries[self.first].item.is_none() {
+                self.skip_gaps();
             }
+        }
+    }
+
+    #[inline(never)]
+    fn skip_gaps(&mut self) {
+        while self.entries[self.first].item.is_none() {
+            self.first += 1;
         }
     }
 
