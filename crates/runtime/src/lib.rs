@@ -11,6 +11,7 @@ mod lifecycle;
 #[allow(unsafe_code)]
 mod lock;
 mod pace;
+mod placement;
 mod selection;
 mod service;
 mod sleep;

@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 use std::time::{Duration, Instant};
 
-use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::unistd::Pid;
 use parking_lot::Mutex;
+
+use crate::placement;
 
 /// Polls in a round, between which the lock is released, on a core of one's own.
 pub const POLLS_PER_ROUND: u32 = 64;
@@ -141,33 +141,6 @@ fn yield_core() {
     SWITCHES_SEEN.store(after, Relaxed);
     CROWDED_YIELDS.store(if after == before { 0 } else { YIELDS_PER_LOOK }, Relaxed);
     if left == 1 && after - before > i64::from(YIELDS_PER_LOOK / 2) {
-        let _ = go_home();
+        placement::go_home();
     }
-}
-
-/// Moves this thread to a core that no other rank of the job would choose, and leaves it free to move on.
-///
-/// Two ranks that yield to each other on one core keep the scheduler from parting them for many milliseconds.
-#[cold]
-fn go_home() -> Option<()> {
-    /// Should the scheduler have a reason to disagree, it is overruled no more often than this.
-    const INTERVAL: Duration = Duration::from_millis(5);
-    static LAST_TRIED: Mutex<Option<Instant>> = Mutex::new(None);
-    let mut last_tried =
-        LAST_TRIED.try_lock().filter(|last| last.is_none_or(|last| last.elapsed() > INTERVAL))?;
-    *last_tried = Some(Instant::now());
-
-    let this_thread = Pid::from_raw(0);
-    let (job, allowed) = (crate::job()?, sched_getaffinity(this_thread).ok()?);
-    let cores: Vec<usize> = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect();
-    let ranks: Vec<_> = job.local_ranks().take(cores.len() + 1).collect();
-    let home = *cores
-        .get(ranks.binary_search(&job.rank).ok().filter(|_| (2..=cores.len()).contains(&ranks.len()))?)?;
-    if sched_getcpu().ok()? != home {
-        let mut only_home = CpuSet::new();
-        only_home.set(home).ok()?;
-        sched_setaffinity(this_thread, &only_home).ok()?;
-        sched_setaffinity(this_thread, &allowed).ok()?;
-    }
-    Some(())
 }
