@@ -41,6 +41,12 @@ impl Plain {
         // SAFETY: see the module's first line.
         unsafe { Buffer::contiguous(self.base.pointer(), self.len) }
     }
+
+    #[inline(always)]
+    pub fn shared(self) -> sendi_collective::Data {
+        // SAFETY: see the module's first line.
+        unsafe { sendi_collective::Data::bytes(self.base.pointer(), self.len) }
+    }
 }
 
 pub fn buffer(base: Address, count: usize, datatype: Ref<Datatype>) -> Result<Buffer> {

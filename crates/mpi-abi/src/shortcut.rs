@@ -6,12 +6,16 @@
 
 use std::ffi::c_void;
 
+use sendi::raw::collective::{self, Collective};
 use sendi_runtime::{Envelope, Mode};
 
 use crate::argument::{Address, Out};
 use crate::comm::Comm;
+use crate::constants::IN_PLACE;
 use crate::data::Plain;
+use crate::datatype::Datatype;
 use crate::error::Result;
+use crate::op::{self, Op};
 use crate::status::Status;
 use crate::table::{Handle, Object, Ref};
 use crate::{exchange, transfer};
@@ -155,6 +159,30 @@ pub fn sendrecv(
                 comm,
                 Out::new(status),
             )
+        },
+    )
+}
+
+#[inline(always)]
+pub fn allreduce(
+    sendbuf: *const c_void,
+    recvbuf: *mut c_void,
+    count: impl Into<i64>,
+    of: Handle,
+    op: Handle,
+    comm: Handle,
+) -> Option<impl FnOnce() -> Result> {
+    let (comm, count, send, recv) =
+        (Comm::table().get(comm)?, count.into(), Address::of(sendbuf), Address::of(recvbuf));
+    let into = Plain::named(recv, count, of)?;
+    let from = if send.0 == IN_PLACE { into } else { Plain::named(send, count, of)? };
+    let Op::Predefined(operator) = *Op::table().get(op)? else { return None };
+    let op = op::kernel(operator, Datatype::table().get(of)?.signature.only?)?;
+    comm.raw().is_ok_and(|comm| !comm.is_inter()).then_some(
+        #[inline(always)]
+        move || {
+            let allreduce = Collective::Allreduce { from: from.shared(), into: into.shared(), op };
+            Ok(collective::run(crate::call("MPI_Allreduce"), comm.raw()?, &allreduce)?)
         },
     )
 }

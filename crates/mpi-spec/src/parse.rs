@@ -119,7 +119,8 @@ fn parameter(item: &str, usual: &Usual) -> Parameter {
 
 fn collective(plain: Function, usual: &Usual) -> Vec<Function> {
     let form = |form, name, extra: &[&str]| {
-        let mut function = Function { name, form: Some(form), ..plain.clone() };
+        let shortcut = plain.shortcut && matches!(form, Form::Blocking);
+        let mut function = Function { name, form: Some(form), shortcut, ..plain.clone() };
         function.parameters.extend(extra.iter().map(|item| parameter(item, usual)));
         function
     };

@@ -73,8 +73,8 @@ impl Op {
     }
 }
 
-#[inline]
-fn kernel(operator: Operator, basic: &Basic) -> Option<sendi_collective::Op> {
+#[inline(always)]
+pub fn kernel(operator: Operator, basic: &Basic) -> Option<sendi_collective::Op> {
     use Scalar::*;
     let width = basic.size.ilog2() as usize;
     let logical = matches!(operator, Operator::LogicalAnd | Operator::LogicalOr | Operator::LogicalXor);
