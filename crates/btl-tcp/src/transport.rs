@@ -267,6 +267,10 @@ impl Btl for Tcp {
         (access == Access::Write).then(|| Key([self.common.exposed.insert(peer, region), 0]))
     }
 
+    fn shares_keys(&self) -> bool {
+        true
+    }
+
     fn conceal(&mut self, _to: Endpoint, key: Key) {
         self.common.exposed.remove(key.0[0]);
     }

@@ -33,6 +33,11 @@ pub trait Btl: Send {
         None
     }
 
+    /// Whether a key that was exposed on one rail to a peer serves on all of them, later ones too.
+    fn shares_keys(&self) -> bool {
+        false
+    }
+
     /// Withdraws a key that [`expose`](Self::expose) gave.
     fn conceal(&mut self, _to: Endpoint, _key: Key) {}
 

@@ -59,9 +59,15 @@ pub struct Piece {
 pub struct Dealer {
     deals: VecDeque<Deal>,
     lanes: FxHashMap<u32, Lane>,
+    dealt: usize,
 }
 
 impl Dealer {
+    /// Whether so little has been sent that further rails may still be connecting.
+    pub fn is_young(&self) -> bool {
+        self.dealt < LARGEST_WINDOW
+    }
+
     pub fn add(&mut self, request: Request, rails: SmallVec<[(Route, Key); 2]>, len: usize) {
         let fastest = rails.iter().map(|(route, _)| route.bandwidth).max().unwrap_or(1);
         for (route, _) in &rails {
@@ -73,6 +79,7 @@ impl Dealer {
                 lane.window = lane.window.min(could_carry as usize).max(LEAST_WINDOW);
             }
         }
+        self.dealt = self.dealt.saturating_add(len);
         self.deals.push_back(Deal { request, rails, left: 0..len });
     }
 
@@ -90,6 +97,15 @@ impl Dealer {
         let Deal { request, rails, left } = self.deals.front_mut()?;
         for (route, _) in rails.iter_mut() {
             *route = *bulk.iter().find(|now| now.rail == route.rail).unwrap_or(route);
+        }
+        for route in bulk.iter().filter(|route| route.shares_keys) {
+            let sibling = rails.iter().find(|(known, _)| known.transport == route.transport);
+            if let Some(&(_, key)) =
+                sibling.filter(|_| rails.iter().all(|(known, _)| known.rail != route.rail))
+            {
+                self.lanes.entry(route.rail).or_default();
+                rails.push((*route, key));
+            }
         }
         rails.sort_by_key(|(route, _)| std::cmp::Reverse(route.bandwidth));
         let (place, len) = choose(&self.lanes, rails, left.len())?;
@@ -149,6 +165,7 @@ mod tests {
         fn new(stated_and_real: &[(u32, u32)]) -> Self {
             let route = |(rail, &(bandwidth, _))| Route {
                 is_memory: false,
+                shares_keys: false,
                 transport: 0,
                 get: false,
                 put: true,
@@ -226,5 +243,17 @@ mod tests {
         links.carry(1 << 20);
         links.real[1] = 1000;
         assert!((0..200).map(|_| links.carry(1 << 20)).last().unwrap() < 0.6);
+    }
+
+    #[test]
+    fn a_rail_that_connects_late_takes_over_from_a_slow_one() {
+        let route =
+            |rail, bandwidth| Route { rail, bandwidth, put: true, shares_keys: true, ..Route::default() };
+        let (slow, fast, mut dealer) = (route(0, 2), route(1, 50), Dealer::default());
+        dealer.add(Request::from_bits(1).unwrap(), [(slow, Key([7, 0]))].into_iter().collect(), 8 << 20);
+        let before: usize = std::iter::from_fn(|| dealer.next(&[slow])).map(|piece| piece.range.len()).sum();
+        assert_eq!(before, LEAST_WINDOW);
+        let piece = dealer.next(&[fast, slow]).unwrap();
+        assert_eq!((piece.route.rail, piece.key), (1, Key([7, 0])));
     }
 }

@@ -111,7 +111,11 @@ impl Pml {
             |route: &Route| keys.iter().find(|key| route.put && key.rail == route.rail).map(|key| key.key());
         let keyed: SmallVec<_> =
             peer.routes.bulk.iter().filter_map(|route| Some((*route, key_for(route)?))).collect();
-        if in_one_piece && keyed.len() > 1 && peer.routes.bulk.iter().all(|route| route.put) {
+        // A lone rail may only be the first to have connected, and a slow one.
+        let awaits_rails = matches!(keyed[..], [(only, _)] if only.shares_keys)
+            && (peer.routes.bulk.len() > 1 || peer.dealer.as_ref().is_none_or(|dealer| dealer.is_young()));
+        if in_one_piece && (keyed.len() > 1 || awaits_rails) && peer.routes.bulk.iter().all(|route| route.put)
+        {
             peer.dealer.get_or_insert_default().add(request, keyed, accepted);
             return self.deal(rank);
         }

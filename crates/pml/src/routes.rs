@@ -15,6 +15,7 @@ pub struct Route {
     pub transport: u16,
     pub get: bool,
     pub put: bool,
+    pub shares_keys: bool,
     pub endpoint: Endpoint,
     /// The same at both ends.
     pub rail: u32,
@@ -118,6 +119,7 @@ impl Route {
             is_memory: transport.class == LatencyClass::Memory,
             get: link.get,
             put: link.put,
+            shares_keys: transport.btl.shares_keys(),
             endpoint: link.endpoint,
             rail: (FxBuildHasher.hash_one(transport.name) as u32).wrapping_add(link.id),
             bandwidth: link.bandwidth.max(1),
