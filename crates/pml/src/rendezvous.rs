@@ -109,7 +109,7 @@ impl Pml {
         let peer = self.state.peers.get(rank);
         let key_for =
             |route: &Route| keys.iter().find(|key| route.put && key.rail == route.rail).map(|key| key.key());
-        let keyed: SmallVec<_> =
+        let keyed: SmallVec<[(Route, Key); 2]> =
             peer.routes.bulk.iter().filter_map(|route| Some((*route, key_for(route)?))).collect();
         // A lone rail may only be the first to have connected, and a slow one.
         let awaits_rails = matches!(keyed[..], [(only, _)] if only.shares_keys)
