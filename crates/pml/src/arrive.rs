@@ -137,7 +137,9 @@ impl State {
                 Destination::Receive { request, filled: 0 }
             }
             None => {
-                let mut bytes = Vec::new();
+                let fits = (len..=len + len / 4).contains(&self.spare_payload.capacity());
+                let mut bytes = if fits { std::mem::take(&mut self.spare_payload) } else { Vec::new() };
+                bytes.clear();
                 bytes.try_reserve_exact(len).ok()?;
                 Destination::Unexpected(bytes)
             }

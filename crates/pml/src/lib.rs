@@ -81,6 +81,8 @@ struct State {
     unexpected: matching::Queue<recv::Content>,
     /// Work that an arrival caused and that needs a transport.
     chores: VecDeque<progress::Chore>,
+    /// The last long unexpected payload's memory. Freeing each would have `malloc` return its pages each time.
+    spare_payload: Vec<u8>,
     /// The peers with a backlog.
     blocked: Vec<Rank>,
     /// The part of the budget that no peer has been granted.
@@ -100,6 +102,7 @@ impl Pml {
             posted: Default::default(),
             unexpected: Default::default(),
             chores: VecDeque::new(),
+            spare_payload: Vec::new(),
             blocked: Vec::new(),
             spare_credit,
             fragments_received: 0,

@@ -8,6 +8,8 @@ use crate::request::{Slot, Stage};
 use crate::{Buffer, Envelope, Outcome, Pml, Request, State, matching};
 
 pub const INLINE: usize = 32;
+/// From this length a payload's memory is kept for the next.
+const LONG_PAYLOAD: usize = 16 << 10;
 
 /// What is kept of a message until it is received.
 #[derive(Debug)]
@@ -94,7 +96,7 @@ impl Pml {
         let (envelope, content) = self.state.unexpected.get(position);
         let bytes = match content {
             Content::Tiny { len, bytes } if self.tries_early => &bytes[..usize::from(*len)],
-            Content::Whole { bytes, sender: None } if self.tries_early => bytes,
+            Content::Whole { bytes, sender: None } if self.tries_early && bytes.len() < LONG_PAYLOAD => bytes,
             _ => {
                 let message = self.state.take_message(position);
                 return Err(self.recv_claimed(message, into));
@@ -116,6 +118,11 @@ impl Pml {
     fn receive(&mut self, request: Request, message: Message) -> Request {
         self.state.requests.slot(request).number = message.number;
         self.state.deliver(request, message.envelope, &message.content);
+        if let Content::Whole { bytes, .. } = message.content
+            && bytes.len() >= LONG_PAYLOAD
+        {
+            self.state.spare_payload = bytes;
+        }
         self.do_chores();
         request
     }

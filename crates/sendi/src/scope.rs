@@ -104,7 +104,7 @@ impl<'s> Scope<'s, '_> {
     }
 
     /// Starts a send.
-    #[inline]
+    #[inline(always)]
     pub fn isend(
         self,
         data: &'s (impl Data + ?Sized),
@@ -114,12 +114,16 @@ impl<'s> Scope<'s, '_> {
         let (to, mode) = self.comm.outgoing(to, tag)?;
         let span = data.span();
         // SAFETY: `data` is borrowed until the scope ends, which waits for the send.
-        let request = runtime::with(|pml| pml.send(to, unsafe { span.buffer() }, mode))?;
+        let from = unsafe { span.buffer() };
+        let request = runtime::with(
+            #[inline(always)]
+            move |pml| pml.send(to, from, mode),
+        )?;
         Ok(ScopedSend(request.map(|request| self.open.add(request, Room::of(span)))))
     }
 
     /// Starts a receive into the start of `buffer`.
-    #[inline]
+    #[inline(always)]
     pub fn irecv_into<D: DataMut + ?Sized>(
         self,
         buffer: &'s mut D,
@@ -131,7 +135,11 @@ impl<'s> Scope<'s, '_> {
         // SAFETY: it came from a reference just now. Going through it keeps it valid for `wait`.
         let span = unsafe { buffer.as_mut() }.span_mut();
         // SAFETY: it is borrowed exclusively until the scope ends, and is lent back only after the receive.
-        let request = runtime::with(|pml| pml.recv(from, unsafe { span.buffer() }))?;
+        let into = unsafe { span.buffer() };
+        let request = runtime::with(
+            #[inline(always)]
+            move |pml| pml.recv(from, into),
+        )?;
         let entry = self.open.add(request, Room::of(span));
         Ok(ScopedRecv { entry, comm: self.comm, buffer, borrow: PhantomData })
     }
@@ -232,6 +240,16 @@ struct Transfer {
     room: Room,
 }
 
+impl Transfer {
+    /// Keeps the first error, for a transfer that did not fill its buffer exactly.
+    #[cold]
+    fn judge(&self, pml: &Pml, verdict: &mut Result<()>) {
+        if let Some(outcome) = pml.peek(self.request).filter(|_| verdict.is_ok()) {
+            *verdict = self.room.check(&outcome);
+        }
+    }
+}
+
 thread_local! {
     /// The empty lists of this thread's earlier scopes, so that a scope allocates nothing.
     static SPARE: RefCell<Vec<Slab<Transfer>>> = const { RefCell::new(Vec::new()) };
@@ -251,7 +269,7 @@ impl Open {
         Self { transfers: RefCell::new(spare.ok().flatten().unwrap_or_default()), call }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, request: runtime::Request, room: Room) -> Entry<'_> {
         Entry { open: self, key: self.transfers.borrow_mut().insert(Transfer { request, room }), request }
     }
@@ -261,13 +279,19 @@ impl Open {
         let mut transfers = self.transfers.borrow_mut();
         let mut verdict = Ok(());
         if !transfers.is_empty() {
-            raw::wait_all(self.call, &*transfers, |pml, (_, Transfer { request, room })| {
-                let Some(outcome) = pml.take(*request) else { return false };
-                if !room.is_filled_by(&outcome) && verdict.is_ok() {
-                    verdict = room.check(&outcome);
-                }
-                true
-            })?;
+            raw::wait_all(
+                self.call,
+                &*transfers,
+                #[inline(always)]
+                |pml, (_, transfer)| {
+                    match pml.peek(transfer.request).map(|outcome| transfer.room.is_filled_by(&outcome)) {
+                        None => return false,
+                        Some(false) => transfer.judge(pml, &mut verdict),
+                        Some(true) => {}
+                    }
+                    pml.take(transfer.request).is_some()
+                },
+            )?;
             transfers.clear();
         }
         verdict
