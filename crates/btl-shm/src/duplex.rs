@@ -8,7 +8,7 @@ use crate::atomic::AtomicU64;
 use crate::lines::Lines;
 use crate::mailbox::{Letter, Mailbox};
 use crate::pool::{Chunks, Pool, Receipt};
-use crate::record::Stamp;
+use crate::record::{SHORT_BODY, Stamp};
 use crate::ring::{Capacity, Reader, Writer};
 
 /// The lines of a pair, as one of its ranks sees them.
@@ -36,6 +36,9 @@ pub enum Placed {
 pub struct Duplex {
     mailbox: Mailbox,
     pool: Pool,
+    /// Records sent since one last came, and how many the run before that had.
+    run: u32,
+    last_run: u32,
     pub writer: Writer,
     pub reader: Reader,
 }
@@ -46,6 +49,8 @@ impl Duplex {
         Self {
             mailbox: Mailbox::new(lines.mailbox, side),
             pool: Pool::new(lines.pool, chunks, side),
+            run: 0,
+            last_run: 0,
             writer: Writer::new(lines.outgoing, capacity),
             reader: Reader::new(lines.incoming, capacity),
         }
@@ -54,7 +59,9 @@ impl Duplex {
     /// Publishes a record, unless there is no room.
     #[inline(always)]
     pub fn push(&mut self, freed: &AtomicU64, head: u64, body: Body) -> Option<Placed> {
-        if self.mailbox.takes(body.len()) {
+        self.run = self.run.wrapping_add(1);
+        // Where several records go at once, the peer polls so early that a letter of several lines is slower.
+        if self.mailbox.takes(body.len()) && (body.len() <= SHORT_BODY || self.last_run <= 1) {
             self.mailbox.post(self.writer.tail(), head, body);
             return Some(Placed::Mailbox);
         }
@@ -103,6 +110,9 @@ impl Duplex {
     /// Lends the record that [`peek`](Self::peek) found: whether it is a signal, its header word and its body.
     #[inline(always)]
     pub fn pop<T>(&mut self, next: Next, look: impl FnOnce(bool, u64, &[u8]) -> T) -> T {
+        if self.run > 0 {
+            self.last_run = std::mem::take(&mut self.run);
+        }
         match next {
             Next::InRing(record) => {
                 self.reader.pop(record, |head, body| match record.flag() && !body.is_empty() {
