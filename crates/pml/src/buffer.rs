@@ -1,4 +1,4 @@
-//! The memory that a message leaves from or lands in. All of the PML's `unsafe` is here.
+//! The memory that a message leaves from or lands in.
 
 use std::alloc;
 use std::num::NonZero;
@@ -156,12 +156,18 @@ impl Buffer {
     /// Stores `bytes` at `offset` in the message, dropping whatever lies past the buffer's end.
     #[inline]
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
+        self.write_by(offset, bytes, sendi_btl::copy);
+    }
+
+    /// The same, by `copy` if the buffer is in one piece.
+    #[inline(always)]
+    pub(crate) fn write_by(&mut self, offset: usize, bytes: &[u8], copy: impl FnOnce(&[u8], &mut [u8])) {
         let Some(room) = self.len().checked_sub(offset) else { return };
         let bytes = &bytes[..bytes.len().min(room)];
         // SAFETY: clipped to the buffer, which is ours to write by the constructor's promise.
         unsafe {
             match self.as_strided() {
-                None => sendi_btl::copy(
+                None => copy(
                     bytes,
                     std::slice::from_raw_parts_mut(self.start.as_ptr().add(offset), bytes.len()),
                 ),

@@ -32,6 +32,8 @@ mod run;
 mod send;
 mod stripe;
 mod transports;
+#[allow(unsafe_code)]
+mod uncached;
 mod wire;
 
 use std::cell::Cell;
@@ -97,6 +99,8 @@ struct State {
     spare_credit: usize,
     /// The newest eager send to wait for an acknowledgement.
     last_synchronous: Option<Request>,
+    /// The bytes of matched offers that have yet to land.
+    awaited_bytes: usize,
     fragments_received: u64,
     fault: Option<Error>,
     tracer: Option<Tracer>,
@@ -116,6 +120,7 @@ impl Pml {
             blocked: Vec::new(),
             spare_credit,
             last_synchronous: None,
+            awaited_bytes: 0,
             fragments_received: 0,
             fault: None,
             tracer: None,

@@ -19,7 +19,7 @@ use crate::progress::{Chore, Control};
 use crate::request::Stage;
 use crate::routes::Route;
 use crate::wire::{self, Head, Kind, Long, RailKey, Ready};
-use crate::{Envelope, Path, Pml, Request, State, stripe};
+use crate::{Envelope, Path, Pml, Request, State, stripe, uncached};
 
 /// The receiver's record of an offered message.
 #[derive(Debug, Clone, Copy)]
@@ -208,6 +208,8 @@ impl Pml {
         if is_put {
             self.piece_finished(rank, route, len);
             self.deal(rank);
+        } else {
+            self.state.awaited_bytes -= len;
         }
     }
 
@@ -274,8 +276,9 @@ impl State {
     pub(crate) fn match_offer(&mut self, request: Request, envelope: Envelope, offer: Offer) {
         let slot = self.bind(request, envelope, offer.len);
         (slot.remaining, slot.partner) = (slot.accepted(), Some(offer.sender));
-        let takes_lead =
-            slot.remaining == offer.len && self.claim_lead(envelope.peer(), offer.sender, request);
+        let accepted = slot.remaining;
+        self.awaited_bytes += accepted;
+        let takes_lead = accepted == offer.len && self.claim_lead(envelope.peer(), offer.sender, request);
         self.chores.push_back(Chore::Accept(request, offer, takes_lead));
     }
 
@@ -311,7 +314,9 @@ impl State {
             }
             (Kind::Data, Stage::Matched) => {
                 let (payload, offset) = wire::split::<u64>(body)?;
-                slot.buffer.write(offset as usize, payload);
+                let will_be_evicted = self.awaited_bytes > uncached::CACHED_BYTES;
+                let copy = if will_be_evicted { uncached::copy } else { sendi_btl::copy };
+                slot.buffer.write_by(offset as usize, payload, copy);
                 payload.len()
             }
             (Kind::Written, Stage::Matched) => wire::split::<u64>(body)?.1 as usize,
@@ -324,6 +329,7 @@ impl State {
     pub(crate) fn count_arrived(&mut self, request: Request, len: usize) -> Option<()> {
         let slot = self.requests.slot(request);
         slot.remaining = slot.remaining.checked_sub(len)?;
+        self.awaited_bytes = self.awaited_bytes.checked_sub(len)?;
         if slot.remaining == 0 {
             self.chores.push_back(Chore::Settle(request));
         }
