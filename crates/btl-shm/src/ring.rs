@@ -14,7 +14,7 @@ const BODY_AHEAD: usize = 8;
 /// The most short records that are lent together.
 const LONGEST_RUN: usize = 32;
 /// A longer body is bulky.
-const LONGEST_LIGHT: usize = 8 << 10;
+pub const LONGEST_LIGHT: usize = 8 << 10;
 
 /// The sizes of the two rings, in lines. They are powers of two.
 #[derive(Debug, Clone, Copy)]

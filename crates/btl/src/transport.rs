@@ -126,6 +126,12 @@ pub trait Sink {
         last.map_or((run.len(), Flow::Continue), |last| (last + 1, Flow::Enough))
     }
 
+    /// Whether the next fragment from this peer is better left where it is for this poll, as it would only be
+    /// copied aside. A transport need not ask. If it keeps asking, the answer soon turns to no.
+    fn can_wait(&mut self, _from: Rank) -> bool {
+        false
+    }
+
     /// The `get` or `put` with this token is done.
     fn transferred(&mut self, token: u64);
 

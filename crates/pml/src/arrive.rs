@@ -22,6 +22,10 @@ impl Sink for State {
         self.take_run(from, run)
     }
 
+    fn can_wait(&mut self, from: Rank) -> bool {
+        self.is_out_of_focus(from)
+    }
+
     fn transferred(&mut self, token: u64) {
         self.chores.push_back(Chore::Transferred(token));
     }

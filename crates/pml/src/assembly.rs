@@ -111,6 +111,13 @@ impl State {
         Some(())
     }
 
+    /// Whether a message from `peer` is under way that no receive has taken yet.
+    #[inline]
+    pub(crate) fn has_unexpected_assembly(&mut self, peer: Rank) -> bool {
+        let assembly = self.peers.known(peer).and_then(|peer| peer.assembly.as_ref());
+        assembly.is_some_and(|it| matches!(it.destination, Destination::Unexpected(_)))
+    }
+
     /// The message under way that a receive with this envelope would take, if it names its source.
     pub(crate) fn probe_assembly(&mut self, receive: Envelope) -> Option<Outcome> {
         let Assembly { envelope, len, ref destination, .. } =

@@ -167,10 +167,9 @@ impl Buffer {
         // SAFETY: clipped to the buffer, which is ours to write by the constructor's promise.
         unsafe {
             match self.as_strided() {
-                None => copy(
-                    bytes,
-                    std::slice::from_raw_parts_mut(self.start.as_ptr().add(offset), bytes.len()),
-                ),
+                None => {
+                    copy(bytes, std::slice::from_raw_parts_mut(self.start.as_ptr().add(offset), bytes.len()))
+                }
                 Some(Strided { base, layout, .. }) => layout.unpack(*base, offset, bytes),
             }
         }

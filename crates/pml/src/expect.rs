@@ -56,7 +56,8 @@ impl Pml {
             return Reception { pending: None, envelope, len };
         }
         if !self.tries_early || !state.posted.is_empty() || !state.blocked.is_empty() {
-            return Reception::pending(self.recv_otherwise(from, into, 0));
+            let request = self.recv_otherwise(from, into, 0);
+            return Reception::pending(self.state.focus_on(request));
         }
         let mut expecting = Expecting { state, envelope: from, into, is_open: true, len: 0, pending: None };
         for _ in 0..polls() {
@@ -104,7 +105,8 @@ impl Expecting<'_> {
     #[inline(never)]
     fn post(&mut self) {
         let into = std::mem::replace(&mut self.into, Buffer::empty());
-        (self.is_open, self.pending) = (false, Some(self.state.post(self.envelope, into)));
+        let request = self.state.post(self.envelope, into);
+        (self.is_open, self.pending) = (false, Some(self.state.focus_on(request)));
     }
 
     #[inline(always)]
@@ -139,6 +141,11 @@ impl Sink for Expecting<'_> {
 
     fn fragments(&mut self, from: Rank, run: &[(u64, &[u8])]) -> (usize, Flow) {
         self.give_way().fragments(from, run)
+    }
+
+    fn can_wait(&mut self, from: Rank) -> bool {
+        // Only a receive that is posted is in focus. Long messages have time for that.
+        self.state.has_unexpected_assembly(from) && self.give_way().can_wait(from)
     }
 
     fn transferred(&mut self, token: u64) {

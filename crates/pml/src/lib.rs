@@ -17,6 +17,7 @@ mod credit;
 mod deal;
 mod envelope;
 mod expect;
+mod focus;
 mod inspect;
 mod lead;
 mod matching;
@@ -93,6 +94,7 @@ struct State {
     /// Work that an arrival caused and that needs a transport.
     chores: VecDeque<progress::Chore>,
     spare: assembly::Spare,
+    focus: Option<focus::Focus>,
     /// The peers with a backlog.
     blocked: Vec<Rank>,
     /// The part of the budget that no peer has been granted.
@@ -117,6 +119,7 @@ impl Pml {
             unexpected: Default::default(),
             chores: VecDeque::new(),
             spare: Default::default(),
+            focus: None,
             blocked: Vec::new(),
             spare_credit,
             last_synchronous: None,
@@ -148,6 +151,11 @@ impl Pml {
     /// The failure that ends the job, if there has been one.
     pub fn fault(&self) -> Option<&Error> {
         self.state.fault.as_ref()
+    }
+
+    /// Makes `error` the [fault](Self::fault), unless there is one already.
+    pub fn fail(&mut self, error: Error) {
+        self.state.fail(error);
     }
 }
 

@@ -7,6 +7,7 @@ use sendi_btl::{Flow, Sink};
 use super::Shm;
 use crate::duplex::Next;
 use crate::record::Stamp;
+use crate::ring::LONGEST_LIGHT;
 
 impl Shm {
     #[inline(always)]
@@ -57,7 +58,7 @@ impl Shm {
         while flow != Some(Flow::Enough) {
             match channel.duplex.peek() {
                 Some(Next::InMailbox(len)) => flow = Some(channel.deliver_letter(len, sink)),
-                Some(Next::InRing(first)) => return Some(self.deliver_records(number, first, sink)),
+                Some(Next::InRing(first)) => return self.deliver_records(number, first, sink).or(flow),
                 None => break,
             }
         }
@@ -65,13 +66,17 @@ impl Shm {
     }
 
     #[inline(never)]
-    fn deliver_records(&mut self, number: usize, first: Stamp, sink: &mut dyn Sink) -> Flow {
+    fn deliver_records(&mut self, number: usize, first: Stamp, sink: &mut dyn Sink) -> Option<Flow> {
         let channel = &mut self.channels[number];
+        // Only a long fragment is worth the question. One with a flag lies in a chunk.
+        if (first.flag() || first.len() > LONGEST_LIGHT) && sink.can_wait(channel.peer) {
+            return None;
+        }
         let flow = channel.deliver_records(first, sink);
         if !channel.helping.is_empty() || channel.fault.is_some() {
             self.add_errand(number);
         }
-        flow
+        Some(flow)
     }
 
     #[inline(never)]
