@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUFFER_BYTES = 16 << 20, MOST_REQUESTS = 1 << 14 };
+enum { BUFFER_BYTES = 16 << 20, MOST_REQUESTS = 1 << 14, MOST_RANKS = 128 };
 
 static int me, everyone, partner;
 static char *outbox, *inbox;

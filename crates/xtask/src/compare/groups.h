@@ -18,8 +18,47 @@ static int halo(int size, long rounds) {
     return 1;
 }
 
-/* Each rank's part is `size` bytes of doubles, and the root moves on every round so that rounds cannot overlap
- * without end. Afterwards `in[0]` is `EXPECTED` times the round's number, where `HOLDS`. */
+/* Every other rank keeps sending to rank 0, which takes the messages in turn or as they come. */
+static int send_to_first(int size, long rounds, int ordered) {
+    long due[MOST_RANKS] = {0};
+    MPI_Status status;
+    for (long round = 0; round < rounds; round++) {
+        if (me > 0) {
+            stamp(outbox, size, round);
+            MPI_Send(outbox, size, MPI_BYTE, 0, 2, MPI_COMM_WORLD);
+        }
+        for (int sender = 1; me == 0 && sender < everyone; sender++) {
+            MPI_Recv(inbox, size, MPI_BYTE, ordered ? sender : MPI_ANY_SOURCE, 2, MPI_COMM_WORLD, &status);
+            verify(inbox, size, due[status.MPI_SOURCE]++);
+        }
+    }
+    return everyone - 1;
+}
+
+static int funnel(int size, long rounds) { return send_to_first(size, rounds, 0); }
+
+static int in_turn(int size, long rounds) { return send_to_first(size, rounds, 1); }
+
+/* Rank 0 answers each message that the others send it. */
+static int workers(int size, long rounds) {
+    MPI_Status status;
+    for (long round = 0; round < rounds; round++) {
+        if (me > 0) {
+            stamp(outbox, size, round);
+            MPI_Send(outbox, size, MPI_BYTE, 0, 3, MPI_COMM_WORLD);
+            MPI_Recv(inbox, size, MPI_BYTE, 0, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            verify(inbox, size, round);
+        }
+        for (int worker = 1; me == 0 && worker < everyone; worker++) {
+            MPI_Recv(inbox, size, MPI_BYTE, MPI_ANY_SOURCE, 3, MPI_COMM_WORLD, &status);
+            MPI_Send(inbox, size, MPI_BYTE, status.MPI_SOURCE, 3, MPI_COMM_WORLD);
+        }
+    }
+    return everyone - 1;
+}
+
+/* Each rank's part is `size` bytes of doubles, and the root moves on every round unless it is fixed.
+ * Afterwards `in[0]` is `EXPECTED` times the round's number, where `HOLDS`. */
 #define COLLECTIVE(name, CALL, HOLDS, EXPECTED)                             \
     static int name(int size, long rounds) {                                \
         double *out = (double *)outbox, *in = (double *)inbox;              \
@@ -39,7 +78,9 @@ static int halo(int size, long rounds) {
 
 COLLECTIVE(barrier, MPI_Barrier(MPI_COMM_WORLD), 0, 0)
 COLLECTIVE(broadcast, MPI_Bcast(me == root ? out : in, count, MPI_DOUBLE, root, MPI_COMM_WORLD), me != root, 1)
+COLLECTIVE(fixed_broadcast, MPI_Bcast(me == 0 ? out : in, count, MPI_DOUBLE, 0, MPI_COMM_WORLD), me != 0, 1)
 COLLECTIVE(reduce, MPI_Reduce(SUMS, root, MPI_COMM_WORLD), me == root, everyone)
+COLLECTIVE(fixed_reduce, MPI_Reduce(SUMS, 0, MPI_COMM_WORLD), me == 0, everyone)
 COLLECTIVE(allreduce, MPI_Allreduce(SUMS, MPI_COMM_WORLD), 1, everyone)
 COLLECTIVE(iallreduce, (MPI_Iallreduce(SUMS, MPI_COMM_WORLD, pending), MPI_Wait(pending, MPI_STATUS_IGNORE)), 1, everyone)
 COLLECTIVE(scan, (MPI_Scan(SUMS, MPI_COMM_WORLD), MPI_Barrier(MPI_COMM_WORLD)), 1, me + 1)

@@ -29,9 +29,14 @@ static const struct {
     {"column", column, TWO_RANKS, {1024, 1048576}},
     {"any-posted", posted_any, TWO_RANKS, {1024}},
     {"any-unexpected", unexpected_any, TWO_RANKS, {1024}},
+    {"funnel", funnel, ANY_RANKS, {8, 2048, 131072}},
+    {"in-turn", in_turn, ANY_RANKS, {8, 32768}},
+    {"workers", workers, ANY_RANKS, {8, 16384}},
     {"barrier", barrier, ANY_RANKS, {8}},
     {"broadcast", broadcast, ANY_RANKS, {8, 131072}},
     {"reduce", reduce, ANY_RANKS, {8, 131072}},
+    {"fixed-broadcast", fixed_broadcast, ANY_RANKS, {8, 131072}},
+    {"fixed-reduce", fixed_reduce, ANY_RANKS, {8, 131072}},
     {"iallreduce", iallreduce, ANY_RANKS, {8, 131072}},
     {"scan", scan, ANY_RANKS, {8, 131072}},
     {"reduce-scatter", reduce_scatter, ANY_RANKS, {8, 131072}},
@@ -46,7 +51,7 @@ static const struct {
     {"threads", threads, TWO_THREADS, {8, 65536}},
 };
 
-/* The nanoseconds that rank 0 takes, and the operations that it does in them. */
+/* The nanoseconds that the slowest rank takes, and the operations that are done in them. */
 static double time_batch(Workload *workload, int size, long rounds, double *operations) {
     struct timespec start, end;
     MPI_Barrier(MPI_COMM_WORLD);
@@ -54,7 +59,7 @@ static double time_batch(Workload *workload, int size, long rounds, double *oper
     *operations = (double)workload(size, rounds) * rounds;
     clock_gettime(CLOCK_MONOTONIC, &end);
     double elapsed = (end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec);
-    MPI_Bcast(&elapsed, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &elapsed, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return elapsed;
 }
 
@@ -86,7 +91,7 @@ int main(int argc, char **argv) {
     MPI_Init_thread(NULL, NULL, multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &me);
     MPI_Comm_size(MPI_COMM_WORLD, &everyone);
-    require(everyone <= 128, "its buffers, which suit at most 128 ranks");
+    require(everyone <= MOST_RANKS, "its buffers, which suit at most 128 ranks");
     partner = 1 - me;
     outbox = memset(aligned_alloc(4096, BUFFER_BYTES), 0, BUFFER_BYTES);
     inbox = memset(aligned_alloc(4096, BUFFER_BYTES), 0, BUFFER_BYTES);
