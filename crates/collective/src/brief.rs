@@ -75,7 +75,11 @@ impl Collective {
             }
             Self::Broadcast { data, root } => {
                 let ((root, everyone), len) = (around(root)?, data.len());
-                Brief::moving(len, whole(data.view(), len, everyone)?, whole(data.view(), len, root)?)
+                let (targets, sources) = match size {
+                    2 if root.start == me => (1 - me..2 - me, 0..0),
+                    _ => (everyone, root),
+                };
+                Brief::moving(len, whole(data.view(), len, targets)?, whole(data.view(), len, sources)?)
             }
             Self::Gather { from: Some(from), into, root } => {
                 let ((root, everyone), len) = (around(root)?, from.len());
@@ -138,6 +142,24 @@ impl Brief {
     fn view(&self, start: *mut u8) -> View<'_> {
         // SAFETY: every caller's `start` has so many bytes. Those of `Data` are valid until its collective ends.
         unsafe { View::from_raw(start, self.len) }
+    }
+
+    /// The destination and the bytes of its one message, if sending that is all there is to do.
+    #[inline(always)]
+    pub fn lone_send(&self) -> Option<(usize, View<'_>)> {
+        self.lone(&self.from, &self.into)
+    }
+
+    /// The same for receiving. Another length than the view's is a mismatch.
+    #[inline(always)]
+    pub fn lone_receive(&self) -> Option<(usize, View<'_>)> {
+        self.lone(&self.into, &self.from)
+    }
+
+    #[inline(always)]
+    fn lone(&self, side: &Side, other: &Side) -> Option<(usize, View<'_>)> {
+        let rank = side.ranks.start;
+        (other.ranks.is_empty() && side.ranks.end == rank + 1).then(|| (rank, self.view(side.at(rank))))
     }
 
     /// The first step: gives `send` each message, with its destination.

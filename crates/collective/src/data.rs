@@ -157,14 +157,6 @@ impl<'a> View<'a> {
         Self { base: Address(base), len, layout: None }
     }
 
-    /// The first `len` bytes of `words`.
-    #[inline]
-    pub(crate) fn of_words(words: &'a mut [u64], len: usize) -> Self {
-        assert!(len <= size_of_val(words));
-        // SAFETY: in bounds, and borrowed exclusively.
-        unsafe { Self::from_raw(words.as_mut_ptr().cast(), len) }
-    }
-
     /// The first byte, or the base of the layout.
     #[inline]
     pub fn base(self) -> *mut u8 {

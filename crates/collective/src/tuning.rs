@@ -20,6 +20,9 @@ pub const SEVERAL: usize = 16;
 /// Up to this many bytes, a message costs about as much as an empty one.
 pub const TINY: usize = 256;
 
+/// The most bytes that a rank reads from all the others at a [board](crate::Board). A tree moves fewer.
+pub const READ_AT_A_MEETING: usize = 16 << 10;
+
 /// The fan-out of a tree that carries `len` bytes on each edge.
 ///
 /// On one host a small message costs its sender far less than its latency, and where ranks outnumber cores

@@ -176,12 +176,13 @@ impl Pml {
         self.route(peer) && self.transports.btl(&self.state.peers.get(peer).routes.eager[0]).shares_heap()
     }
 
-    /// Maps `len` bytes of `peer`'s shared heap, if the transport that reaches it can. If the job cannot go on
-    /// without them, they are `needed`, and a failure is a fault.
-    pub fn map(&mut self, peer: Rank, place: heap::Place, len: usize, needed: bool) -> Option<Region> {
-        let route = self.route(peer).then(|| self.state.peers.get(peer).routes.eager[0])?;
-        let mapped = self.transports.btl(&route).map(route.endpoint, place, len);
-        mapped.map_err(|error| needed.then(|| self.state.fail(error))).ok()
+    /// Maps `len` bytes of `peer`'s shared heap, if the transport that reaches it can.
+    pub fn map(&mut self, peer: Rank, place: heap::Place, len: usize) -> Result<Region, Error> {
+        if !self.route(peer) {
+            return Err(Error::Failed(format!("rank {peer} cannot be reached")));
+        }
+        let route = self.state.peers.get(peer).routes.eager[0];
+        self.transports.btl(&route).map(route.endpoint, place, len)
     }
 
     /// Makes the death of `peer` a fault, even if the two never talk.

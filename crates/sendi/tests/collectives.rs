@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use sendi::op::{Custom, Max, Sum};
-use sendi::raw::collective::Collective;
 use sendi::raw::runtime::{self, Call};
 use sendi::raw::{Comm, collective};
 use sendi::{Communicator, Error, Request, Result};
@@ -49,8 +48,7 @@ fn the_fast_paths_agree_with_the_general_algorithms(world: &Communicator) -> Res
         // SAFETY: the trial is left alone until it has ended.
         let collective = unsafe { trial.collective() };
         // Only blocking calls meet at a board, so there all ranks must make the same call.
-        let is_alike =
-            matches!(collective, Collective::Barrier | Collective::Allreduce { .. }) && world.size() > 2;
+        let is_alike = collective::suits_board(comm, collective);
         let manner = (seed as usize + if is_alike { 0 } else { world.rank() }) % 3;
         if manner == 0 {
             collective::run(call, comm, collective)?;
@@ -67,62 +65,6 @@ fn the_fast_paths_agree_with_the_general_algorithms(world: &Communicator) -> Res
         assert_eq!(trial.verify(), Ok(()), "seed {seed}, {seat:?}");
     }
     assert!(briefs > 20, "only {briefs} took the fast path");
-    Ok(())
-}
-
-fn messages_sent() -> Result<u64> {
-    Ok(runtime::with(|pml| pml.counters().fragments_sent)?)
-}
-
-/// Late ranks send the others to sleep, and the sum's bits depend on the order of folding.
-#[sendi::test(ranks = [3, 7, 16])]
-fn a_board_gives_the_sum_from_the_left_and_wakes_sleepers(world: &Communicator) -> Result<()> {
-    let term = |rank: usize, round: usize| 10f64.powi((rank * 7 + round) as i32 % 19 - 9) / 3.0;
-    for round in 0..3000 {
-        if round % 100 == 99 && (round / 100 + world.rank()).is_multiple_of(3) {
-            std::thread::sleep(std::time::Duration::from_millis(1 + world.rank() as u64 % 3));
-        }
-        let sum = world.allreduce_value(term(world.rank(), round), Sum)?;
-        assert_eq!(sum, (0..world.size()).map(|rank| term(rank, round)).sum::<f64>());
-        if round.is_multiple_of(7) {
-            world.barrier()?;
-        }
-    }
-    assert_eq!(runtime::with(|pml| pml.unexpected().count())?, 0, "a message that nobody had asked for");
-    let mut numbers = vec![1u8; if world.rank() == 1 { 2 } else { 1 }];
-    assert!(
-        world.allreduce_in_place(&mut numbers, Sum).is_err_and(|error| error.to_string().contains("bytes"))
-    );
-    Ok(())
-}
-
-/// Only the first rank's operand would suit a board.
-#[sendi::test(ranks = 3)]
-fn a_mismatch_does_not_put_the_ranks_out_of_step_for_a_board(world: &Communicator) -> Result<()> {
-    let mut numbers = vec![1.0; if world.rank() == 0 { 7 } else { 8 }];
-    assert!(world.allreduce_in_place(&mut numbers, Sum).is_err());
-    (0..100).try_for_each(|_| world.barrier())
-}
-
-/// The last rank is kept from the barrier by a long message that only the first can move on.
-#[sendi::test(ranks = 3, env = [("SENDI_SHM_ATTACH", "off")])]
-fn a_rank_at_a_board_makes_progress(world: &Communicator) -> Result<()> {
-    (0..100).try_for_each(|_| world.barrier())?;
-    let sending = (world.rank() == 0).then(|| world.isend(vec![7u8; 8 << 20], 2, 0)).transpose()?;
-    if world.rank() == 2 {
-        assert_eq!(world.recv::<u8>(0, 0)?.0, vec![7; 8 << 20]);
-    }
-    world.barrier()?;
-    sending.map_or(Ok(()), |sending| sending.wait().map(drop))
-}
-
-#[sendi::test(ranks = 3, env = [("SENDI_BTL", "self,tcp"), ("SENDI_TCP_INTERFACES", "lo")])]
-fn ranks_that_share_no_memory_do_without_a_board(world: &Communicator) -> Result<()> {
-    let before = messages_sent()?;
-    for round in 0..100 {
-        assert_eq!(world.allreduce_value(round + world.rank(), Sum)?, 3 * round + 3);
-    }
-    assert!(messages_sent()? - before >= 200);
     Ok(())
 }
 

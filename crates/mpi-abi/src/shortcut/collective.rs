@@ -19,7 +19,7 @@ use crate::table::{Handle, Object};
 fn briefly(
     function: &'static str,
     comm: Handle,
-    describe: impl FnOnce() -> Option<Collective>,
+    describe: impl Fn() -> Option<Collective>,
 ) -> Option<Result> {
     let comm = Comm::table().get(comm)?;
     let comm = comm.ready()?;
@@ -28,14 +28,13 @@ fn briefly(
     if let Some(result) = collective::run_briefly(&crate::call(function), comm, &collective) {
         return Some(result.map_err(|error| explain(*error)));
     }
-    // These may meet at a board. Built anew, so that the fast path's own is never put in memory.
-    let again = match &*collective {
-        Collective::Barrier => Collective::Barrier,
-        Collective::Allreduce { from, into, op } if !comm.is_inter() => {
-            Collective::Allreduce { from: from.clone(), into: into.clone(), op: op.clone() }
-        }
-        _ => return None,
-    };
+    let is_checked =
+        matches!(*collective, Collective::Barrier | Collective::Allreduce { .. }) && !comm.is_inter();
+    if !is_checked && !collective::suits_board(comm, &collective) {
+        return None;
+    }
+    // Built anew, so that the fast path's own is never put in memory.
+    let again = ManuallyDrop::new(describe()?);
     Some(collective::run_in_full(&crate::call(function), comm, &again).map_err(explain))
 }
 
@@ -75,8 +74,13 @@ pub fn barrier(comm: Handle) -> Option<Result> {
 
 #[inline(always)]
 pub fn bcast(buf: *mut c_void, count: impl Into<i64>, of: Handle, root: i32, comm: Handle) -> Option<Result> {
-    let data = plain(buf, count, of)?.shared();
-    briefly("MPI_Bcast", comm, || Some(Collective::Broadcast { data, root: Root::Rank(root as usize) }))
+    let data = plain(buf, count, of)?;
+    briefly(
+        "MPI_Bcast",
+        comm,
+        #[inline(always)]
+        || Some(Collective::Broadcast { data: data.shared(), root: Root::Rank(root as usize) }),
+    )
 }
 
 /// Defines functions that take a send buffer and a receive buffer, then perhaps a root.
@@ -122,15 +126,15 @@ pub fn reduce(
     root: i32,
     comm: Handle,
 ) -> Option<Result> {
-    let (from, into) = (plain(send, count, of)?.shared(), roots(recv, count, of).shared());
+    let (from, into) = (plain(send, count, of)?, roots(recv, count, of));
     briefly(
         "MPI_Reduce",
         comm,
         #[inline(always)]
         || {
             Some(Collective::Reduce {
-                from,
-                into,
+                from: from.shared(),
+                into: into.shared(),
                 op: op::named(op, of)?.into(),
                 root: Root::Rank(root as usize),
             })
@@ -150,8 +154,9 @@ macro_rules! reductions {
             op: Handle,
             comm: Handle,
         ) -> Option<Result> {
+            let count = count.into();
             briefly($name, comm, #[inline(always)] || {
-                let (from, into, op) = operands(send, recv, count.into(), of, op)?;
+                let (from, into, op) = operands(send, recv, count, of, op)?;
                 Some(Collective::$variant { from, into, op })
             })
         }

@@ -1,34 +1,32 @@
 //! Setting up a communicator's board, and waiting at it.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
-use sendi_btl::heap::Block;
-use sendi_collective::{Attendant, Board, Collective, Data, Op, Operator, Root, Scalar, Ticket};
+use sendi_collective::{Attendant, Board, Collective, Data, Root, Ticket};
 use sendi_runtime::{Buffer, Call, Mode};
 
+use super::Comm;
 use super::collective::run_by_messages;
-use super::{Comm, stage};
+use super::shelf::{Loan, Shelf};
 use crate::Result;
 
 /// A communicator gets a board only after this many collectives, so a short-lived one pays nothing.
 const COLLECTIVES_BEFORE: i32 = 32;
-/// A board is never freed, since nobody knows when the last rank has read it. So a rank makes only this many.
-const MOST_BOARDS: u32 = 256;
 
-/// A communicator's board once that has been tried for, which is `None` if a rank cannot have it.
+static BOARDS: Shelf = Shelf::new(16 << 20, usize::MAX);
+
+/// A communicator's board and its memory, once that has been tried for.
 #[derive(Default)]
-pub(super) struct LazyBoard(OnceLock<Option<Board>>);
+pub(super) struct LazyBoard(OnceLock<Option<(Board, Loan)>>);
 
 impl LazyBoard {
     /// For a collective that suits a board. The ranks' tags stay in step, so all set it up in the same call.
     #[inline]
-    pub fn get(&self, call: &Call, comm: &Comm) -> Result<Option<&Board>> {
+    pub fn get(&self, call: &Call, comm: &Comm, collective: &Collective) -> Result<Option<&Board>> {
         if self.0.get().is_none() && comm.collectives_begun() >= COLLECTIVES_BEFORE {
-            _ = self.0.set(set_up(call, comm)?);
+            _ = self.0.set(set_up(call, comm, collective)?);
         }
-        Ok(self.0.get().and_then(Option::as_ref))
+        Ok(self.0.get().and_then(Option::as_ref).map(|(board, _)| board))
     }
 }
 
@@ -38,41 +36,41 @@ impl std::fmt::Debug for LazyBoard {
     }
 }
 
-/// Rank 0 makes the memory, and the others map it.
+/// One rank lends the memory. That is the root if there is one, which so still waits for nobody.
 #[cold]
-fn set_up(call: &Call, comm: &Comm) -> Result<Option<Board>> {
-    let made = (comm.rank() == 0).then(make).flatten();
-    let mut ticket = made.map_or_else(Ticket::default, |(_, ticket)| ticket);
+fn set_up(call: &Call, comm: &Comm, collective: &Collective) -> Result<Option<(Board, Loan)>> {
+    let lender = match *collective {
+        Collective::Broadcast { root: Root::Rank(root), .. }
+        | Collective::Scatter { root: Root::Rank(root), .. } => root,
+        _ => 0,
+    };
+    let (made, ticket) = (comm.rank() == lender).then(|| make(comm)).flatten().unzip();
+    let mut ticket = ticket.unwrap_or_default();
     // SAFETY: the ticket outlives the collective.
     let data = unsafe { Data::bytes(ticket.as_mut_ptr().cast(), size_of::<Ticket>()) };
-    run_by_messages(call, comm, &Collective::Broadcast { data, root: Root::Rank(0) })?;
+    run_by_messages(call, comm, &Collective::Broadcast { data, root: Root::Rank(lender) })?;
 
-    let mapped = || Some(stage::map(comm.group().member(0), ticket, Board::BYTES)?.start());
-    let start = made.map(|(start, _)| start).or_else(mapped);
-    let mut everyone_has_it = u8::from(start.is_some());
-    // SAFETY: as above.
-    let into = unsafe { Data::bytes(&raw mut everyone_has_it, 1) };
-    let op = Op::predefined(Operator::Min, Scalar::U8).expect("bytes have an order");
-    run_by_messages(call, comm, &Collective::Allreduce { from: into.clone(), into, op })?;
-    // SAFETY: `make` zeroed and leaked it for this communicator, and a mapping lasts as long as the process.
-    Ok(start.filter(|_| everyone_has_it == 1).map(|start| unsafe { Board::new(start) }))
+    let loan = if comm.rank() == lender || ticket == Ticket::default() {
+        made
+    } else {
+        Loan::borrow(comm.group().member(lender), ticket, Board::bytes(comm.size()))?
+    };
+    // SAFETY: `make` cleared it for this communicator, and the loan is kept beside the board.
+    Ok(loan.map(|loan| (unsafe { Board::new(loan.view().base(), comm.topology()) }, loan)))
 }
 
-fn make() -> Option<(*mut u8, Ticket)> {
-    static MADE: AtomicU32 = AtomicU32::new(0);
-    // Relaxed: only a count.
-    MADE.fetch_update(Relaxed, Relaxed, |made| (made < MOST_BOARDS).then_some(made + 1)).ok()?;
-    let block = std::mem::ManuallyDrop::new(Block::new(Board::BYTES).ok()?);
-    // SAFETY: the block is new, and has so many bytes.
-    unsafe { block.start().write_bytes(0, Board::BYTES) };
-    Some((block.start().as_ptr(), stage::ticket_of(&block, Board::BYTES)?))
+fn make(comm: &Comm) -> Option<(Loan, Ticket)> {
+    let others = (0..comm.size()).filter(|&rank| rank != comm.rank()).map(|rank| comm.group().member(rank));
+    let (loan, ticket) = BOARDS.lend(Board::bytes(comm.size()), others)?;
+    // SAFETY: it has so many bytes, and nobody else has it yet.
+    unsafe { loan.view().base().write_bytes(0, Board::bytes_to_clear(comm.size())) };
+    Some((loan, ticket))
 }
 
 /// Waits at a board on behalf of one collective.
 pub(super) struct Waiter<'a> {
     pub call: &'a Call,
     pub comm: &'a Comm,
-    pub tag: i32,
     /// Fails if another thread finalizes meanwhile.
     pub result: Result<(), sendi_runtime::Error>,
 }
@@ -93,13 +91,13 @@ impl Attendant for Waiter<'_> {
         self.note(sendi_runtime::linger(*self.call, missing)).unwrap_or(true)
     }
 
-    fn wake(&mut self, rank: usize) {
-        let to = self.comm.collective_to(rank, self.tag);
+    fn wake(&mut self, rank: usize, tag: i32) {
+        let to = self.comm.collective_to(rank, tag);
         self.note(sendi_runtime::send(*self.call, to, Buffer::empty(), Mode::Standard));
     }
 
-    fn sleep(&mut self, rank: usize) -> usize {
-        let from = self.comm.collective_from(rank, self.tag);
+    fn sleep(&mut self, rank: usize, tag: i32) -> usize {
+        let from = self.comm.collective_from(rank, tag);
         self.note(sendi_runtime::recv(*self.call, from, Buffer::empty())).map_or(0, |outcome| outcome.len)
     }
 }

@@ -1,5 +1,6 @@
 //! Carrying out the fast path of a collective.
 
+use sendi_collective::Error::Mismatch;
 use sendi_collective::{Brief, View};
 use sendi_runtime::{Buffer, Call, Mode, Pml, Request};
 use smallvec::SmallVec;
@@ -9,8 +10,21 @@ use super::collective::buffer;
 use crate::Error;
 
 /// Sends and receives the messages of `brief`, which all carry `tag`. A boxed error fits a register.
+#[inline(always)]
+pub(super) fn perform(call: &Call, comm: &Comm, tag: i32, brief: Brief) -> Result<(), Box<Error>> {
+    if let Some((to, data)) = brief.lone_send() {
+        sendi_runtime::send(*call, comm.collective_to(to, tag), buffer(data), Mode::Standard).map_err(boxed)
+    } else if let Some((rank, into)) = brief.lone_receive() {
+        let outcome = sendi_runtime::recv(*call, comm.collective_from(rank, tag), buffer(into));
+        let (sent, expected) = (outcome.map_err(boxed)?.len, into.len());
+        if sent == expected { Ok(()) } else { Err(boxed(Mismatch { rank, sent, expected })) }
+    } else {
+        exchange(call, comm, tag, &{ brief })
+    }
+}
+
 #[inline(never)]
-pub(super) fn perform(call: &Call, comm: &Comm, tag: i32, brief: &Brief) -> Result<(), Box<Error>> {
+fn exchange(call: &Call, comm: &Comm, tag: i32, brief: &Brief) -> Result<(), Box<Error>> {
     let (mut unfinished, mut failure) = (Vec::new(), None);
     let started = sendi_runtime::with(
         #[inline(always)]

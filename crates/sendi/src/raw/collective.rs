@@ -5,19 +5,23 @@ use std::task::{Context, Poll, Waker};
 
 pub use sendi_collective::{Collective, Data, Error, Op, Operator, Parts, Root, Scalar};
 use sendi_collective::{Port, Ticket, Topology, View};
-use sendi_runtime::{Buffer, Call, Envelope, Mode, Phase, Pml, Request, Task};
+use sendi_runtime::{Buffer, Call, Envelope, Mode, Phase, Request, Task};
 
+use super::Comm;
 use super::board::Waiter;
 pub use super::brief::Started;
 use super::comm::TAG_BITS;
+use super::shelf::{Loan, Shelf};
 use super::stage::{self, Stage};
-use super::{Comm, parcel};
 use crate::Result;
 
 /// Puts a persistent collective's tag beyond those of the others, which come round again while it lives.
 const PERSISTENT: i32 = 1 << TAG_BITS;
 /// Marks the tag of a parcel's label.
 const LABEL: i32 = PERSISTENT << 1;
+
+/// While its readers lag by more than these bytes or parcels, a rank sends messages.
+static PARCELS: Shelf = Shelf::new(8 << 20, 64);
 
 /// Takes part in `collective`, and returns once this rank's part is over.
 #[inline(always)]
@@ -35,19 +39,28 @@ pub fn run_briefly(
     comm: &Comm,
     collective: &Collective,
 ) -> Option<Result<(), Box<crate::Error>>> {
-    let brief = collective.as_brief(comm.topology()).filter(|_| !collective.suits_board(comm.topology()))?;
-    Some(super::brief::perform(call, comm, take_tag(comm, collective), &brief))
+    let brief = collective.as_brief(comm.topology())?;
+    if suits_board(comm, collective) {
+        return None;
+    }
+    Some(super::brief::perform(call, comm, take_tag(comm, collective), brief))
+}
+
+/// Whether [`run_in_full`] has a fast path of its own for it.
+#[inline(always)]
+pub fn suits_board(comm: &Comm, collective: &Collective) -> bool {
+    collective.suits_board(comm.topology())
 }
 
 /// What [`run`] does if [`run_briefly`] declines.
 pub fn run_in_full(call: &Call, comm: &Comm, collective: &Collective) -> Result<()> {
-    let suits_board = collective.suits_board(comm.topology()) && collective.check(comm.topology()).is_ok();
-    let Some(board) = suits_board.then(|| comm.board().get(call, comm)).transpose()?.flatten() else {
+    let suits = suits_board(comm, collective) && collective.check(comm.topology()).is_ok();
+    let Some(board) = suits.then(|| comm.board().get(call, comm, collective)).transpose()?.flatten() else {
         return run_by_messages(call, comm, collective);
     };
     ensure_running()?;
-    let mut waiter = Waiter { call, comm, tag: take_tag(comm, collective), result: Ok(()) };
-    let result = board.run(collective, comm.topology(), &mut waiter);
+    let mut waiter = Waiter { call, comm, result: Ok(()) };
+    let result = board.run(collective, take_tag(comm, collective), &mut waiter);
     waiter.result?;
     Ok(result?)
 }
@@ -190,14 +203,16 @@ impl<W: Waiting> Port for Messages<'_, W> {
     }
 
     fn pack(&mut self, data: View, readers: impl Iterator<Item = usize>) -> Option<Ticket> {
-        let mut peers = readers.map(|reader| self.envelope(reader, Comm::collective_to).peer());
-        let count =
-            |pml: &mut Pml| peers.try_fold(0, |count, peer| pml.shares_heap(peer).then_some(count + 1));
-        parcel::pack(data, sendi_runtime::with(count).ok()??)
+        let peers = readers.map(|reader| self.envelope(reader, Comm::collective_to).peer());
+        // Few lengths, so that a parcel is soon used again.
+        let (parcel, ticket) = PARCELS.lend(data.len().next_power_of_two(), peers)?;
+        parcel.view().copy_from(data);
+        Some(ticket)
     }
 
     fn unpack(&mut self, peer: usize, ticket: Ticket, len: usize, read: impl FnOnce(View)) {
-        self.note(parcel::unpack(self.envelope(peer, Comm::collective_to).peer(), ticket, len, read));
+        let parcel = Loan::borrow(self.envelope(peer, Comm::collective_to).peer(), ticket, len);
+        self.note(parcel).flatten().inspect(|parcel| read(parcel.view()));
     }
 
     fn use_labels(&mut self, labels: bool) {

@@ -13,8 +13,9 @@ mod context;
 mod create;
 mod group;
 #[allow(unsafe_code)]
-mod parcel;
 mod reuse;
+#[allow(unsafe_code)]
+mod shelf;
 #[allow(unsafe_code)]
 mod stage;
 mod wait;

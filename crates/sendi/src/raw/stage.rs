@@ -54,7 +54,7 @@ impl Pool {
     }
 }
 
-/// What peers need to [`map`] a block of `len` bytes.
+/// What peers need to map a block of `len` bytes.
 pub fn ticket_of(block: &Block, len: usize) -> Option<Ticket> {
     // SAFETY: the region is only located.
     let place = heap::locate(unsafe { Region::new(block.start().as_ptr(), len) })?;
@@ -65,15 +65,10 @@ pub fn place_of([file, offset]: Ticket) -> Option<Place> {
     Some(Place { file: file.checked_sub(1)?.try_into().ok()?, offset: offset.try_into().ok()? })
 }
 
-/// A block of the process with world rank `peer`, if a transport can map it.
-pub fn map(peer: u32, ticket: Ticket, len: usize) -> Option<Region> {
-    let place = place_of(ticket)?;
-    sendi_runtime::with(|pml| pml.map(peer, place, len, false)).ok()?
-}
-
-/// The same for its stage.
+/// The stage of the process with world rank `peer`, if a transport can map it.
 pub fn visit(peer: u32, ticket: Ticket) -> Option<Data> {
-    let region = map(peer, ticket, STAGE_BYTES)?;
+    let place = place_of(ticket)?;
+    let region = sendi_runtime::with(|pml| pml.map(peer, place, STAGE_BYTES)).ok()?.ok()?;
     // SAFETY: a mapping lasts as long as the process, and the ranks take turns with its bytes.
     Some(unsafe { Data::bytes(region.start(), region.len()) })
 }
