@@ -190,10 +190,15 @@ impl Channel {
         sink.fragment(self.peer, head, body)
     }
 
-    /// Hands over `record` and those that have come after it in the ring.
-    pub fn deliver_records(&mut self, mut record: Stamp, sink: &mut dyn Sink) -> Flow {
+    /// Hands over `record` and those that have come after it in the ring, unless the very first can wait for the
+    /// sake of `rivals`, the other channels.
+    pub fn deliver_records(&mut self, mut record: Stamp, rivals: bool, sink: &mut dyn Sink) -> Option<Flow> {
         self.heard = true;
-        for _ in 0..BATCH {
+        for delivered in 0..BATCH {
+            if rivals && Duplex::is_long(record) && sink.can_wait(self.peer, self.duplex.reader.peek_header())
+            {
+                return (delivered > 0).then_some(Flow::Continue);
+            }
             let flow = match self.duplex.pop_record(record) {
                 (head, Some(body)) => sink.fragment(self.peer, head, body),
                 (job, None) => {
@@ -207,12 +212,12 @@ impl Channel {
                 self.wake_peer();
             }
             if is_enough {
-                return Flow::Enough;
+                return Some(Flow::Enough);
             }
             let Some(Next::InRing(after)) = self.duplex.peek() else { break };
             record = after;
         }
-        Flow::Continue
+        Some(Flow::Continue)
     }
 
     /// The runs grow, so that few records are looked at in vain for a sink that soon has enough.

@@ -7,7 +7,7 @@ use sendi_btl::Body;
 use crate::atomic::AtomicU64;
 use crate::lines::Lines;
 use crate::mailbox::Mailbox;
-use crate::pool::{Chunks, Pool, Receipt};
+use crate::pool::{self, Chunks, Pool, Receipt};
 use crate::record::{LARGEST_FORESEEN, Stamp};
 use crate::ring::{Capacity, Reader, Writer};
 
@@ -116,6 +116,12 @@ impl Duplex {
             Some(record) if record.follows(self.mailbox.taken) => Some(Next::InRing(record)),
             _ => self.mailbox.peek(self.reader.head()).map(Next::InMailbox),
         }
+    }
+
+    /// Whether a record of the ring has a body that is worth a chunk, be it in one or not.
+    #[inline(always)]
+    pub fn is_long(record: Stamp) -> bool {
+        if record.flag() { record.len() > 0 } else { record.len() >= pool::SHORTEST }
     }
 
     /// Asks for the lines that the answers to this rank's latest records are likely to fill.

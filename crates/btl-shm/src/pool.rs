@@ -8,7 +8,7 @@ use sendi_btl::Body;
 use crate::lines::{LINE, Lines};
 
 /// A shorter body has too few lines to be worth a chunk.
-const SHORTEST: usize = if cfg!(loom) { 40 } else { 2 << 10 };
+pub const SHORTEST: usize = if cfg!(loom) { 40 } else { 2 << 10 };
 
 /// A chunk's number and the length of the body in it: what the record that names it holds.
 pub type Receipt = [u32; 2];

@@ -14,7 +14,7 @@ const BODY_AHEAD: usize = 8;
 /// The most short records that are lent together.
 const LONGEST_RUN: usize = 32;
 /// A longer body is bulky.
-pub const LONGEST_LIGHT: usize = 8 << 10;
+const LONGEST_LIGHT: usize = 8 << 10;
 
 /// The sizes of the two rings, in lines. They are powers of two.
 #[derive(Debug, Clone, Copy)]
@@ -187,6 +187,12 @@ impl Reader {
     #[inline(always)]
     pub fn peek(&self) -> Option<Stamp> {
         Some(self.head.place(self.capacity).stamp(&self.lines)).filter(|stamp| stamp.is_at(self.head()))
+    }
+
+    /// The header word of the record that [`peek`](Self::peek) found.
+    #[inline(always)]
+    pub fn peek_header(&self) -> u64 {
+        self.head.place(self.capacity).read(&self.lines, 0).0
     }
 
     /// Asks for the line of the next record.

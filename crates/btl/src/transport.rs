@@ -126,9 +126,9 @@ pub trait Sink {
         last.map_or((run.len(), Flow::Continue), |last| (last + 1, Flow::Enough))
     }
 
-    /// Whether the next fragment from this peer is better left where it is for this poll, as it would only be
-    /// copied aside. A transport need not ask. If it keeps asking, the answer soon turns to no.
-    fn can_wait(&mut self, _from: Rank) -> bool {
+    /// Whether the next fragment from this peer, which has this header word, is better left where it is for this
+    /// poll, as it would only be copied aside. A transport need not ask. If it keeps asking, the answer soon turns to no.
+    fn can_wait(&mut self, _from: Rank, _head: u64) -> bool {
         false
     }
 

@@ -22,8 +22,8 @@ impl Sink for State {
         self.take_run(from, run)
     }
 
-    fn can_wait(&mut self, from: Rank) -> bool {
-        self.is_out_of_focus(from)
+    fn can_wait(&mut self, from: Rank, head: u64) -> bool {
+        self.defer(from, Head(head))
     }
 
     fn transferred(&mut self, token: u64) {

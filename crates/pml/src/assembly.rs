@@ -111,19 +111,17 @@ impl State {
         Some(())
     }
 
-    /// Whether a message from `peer` is under way that no receive has taken yet.
-    #[inline]
-    pub(crate) fn has_unexpected_assembly(&mut self, peer: Rank) -> bool {
-        let assembly = self.peers.known(peer).and_then(|peer| peer.assembly.as_ref());
-        assembly.is_some_and(|it| matches!(it.destination, Destination::Unexpected(_)))
+    /// The envelope and length of the message under way from `peer`, unless a receive has it or will take it.
+    pub(crate) fn unclaimed_assembly(&mut self, peer: Rank) -> Option<(Envelope, usize)> {
+        let Assembly { envelope, len, ref destination, .. } = *self.peers.known(peer)?.assembly.as_ref()?;
+        let is_unclaimed =
+            matches!(destination, Destination::Unexpected(_)) && self.posted.find_receive(envelope).is_none();
+        is_unclaimed.then_some((envelope, len))
     }
 
     /// The message under way that a receive with this envelope would take, if it names its source.
     pub(crate) fn probe_assembly(&mut self, receive: Envelope) -> Option<Outcome> {
-        let Assembly { envelope, len, ref destination, .. } =
-            *self.peers.known(receive.peer())?.assembly.as_ref()?;
-        let is_unclaimed =
-            matches!(destination, Destination::Unexpected(_)) && self.posted.find_receive(envelope).is_none();
-        (is_unclaimed && receive.accepts(envelope)).then(|| Outcome::of(envelope, len))
+        let (envelope, len) = self.unclaimed_assembly(receive.peer())?;
+        receive.accepts(envelope).then(|| Outcome::of(envelope, len))
     }
 }

@@ -5,7 +5,7 @@ use sendi_btl::{Error, Flow, Rank, Sink};
 use crate::assembly::Spare;
 use crate::recv::Content;
 use crate::wire::Head;
-use crate::{Buffer, Envelope, Outcome, Pml, Request, State};
+use crate::{ANY_SOURCE, Buffer, Envelope, Outcome, Pml, Request, State};
 
 /// How far a blocking receive has come. It is no enum, whose copies would be wide loads of narrow stores.
 #[derive(Debug, Clone, Copy)]
@@ -56,8 +56,7 @@ impl Pml {
             return Reception { pending: None, envelope, len };
         }
         if !self.tries_early || !state.posted.is_empty() || !state.blocked.is_empty() {
-            let request = self.recv_otherwise(from, into, 0);
-            return Reception::pending(self.state.focus_on(request));
+            return Reception::pending(self.recv_otherwise(from, into, 0));
         }
         let mut expecting = Expecting { state, envelope: from, into, is_open: true, len: 0, pending: None };
         for _ in 0..polls() {
@@ -105,8 +104,7 @@ impl Expecting<'_> {
     #[inline(never)]
     fn post(&mut self) {
         let into = std::mem::replace(&mut self.into, Buffer::empty());
-        let request = self.state.post(self.envelope, into);
-        (self.is_open, self.pending) = (false, Some(self.state.focus_on(request)));
+        (self.is_open, self.pending) = (false, Some(self.state.post(self.envelope, into)));
     }
 
     #[inline(always)]
@@ -143,9 +141,13 @@ impl Sink for Expecting<'_> {
         self.give_way().fragments(from, run)
     }
 
-    fn can_wait(&mut self, from: Rank) -> bool {
-        // Only a receive that is posted is in focus. Long messages have time for that.
-        self.state.has_unexpected_assembly(from) && self.give_way().can_wait(from)
+    fn can_wait(&mut self, from: Rank, head: u64) -> bool {
+        if self.is_open && [from, ANY_SOURCE].contains(&self.envelope.peer()) {
+            return false;
+        }
+        self.give_way();
+        self.state.focus.request = self.pending;
+        self.state.can_wait(from, head)
     }
 
     fn transferred(&mut self, token: u64) {

@@ -94,7 +94,7 @@ struct State {
     /// Work that an arrival caused and that needs a transport.
     chores: VecDeque<progress::Chore>,
     spare: assembly::Spare,
-    focus: Option<focus::Focus>,
+    focus: focus::Focus,
     /// The peers with a backlog.
     blocked: Vec<Rank>,
     /// The part of the budget that no peer has been granted.
@@ -119,7 +119,7 @@ impl Pml {
             unexpected: Default::default(),
             chores: VecDeque::new(),
             spare: Default::default(),
-            focus: None,
+            focus: Default::default(),
             blocked: Vec::new(),
             spare_credit,
             last_synchronous: None,

@@ -36,6 +36,8 @@ pub struct Peer {
     pub is_blocked: bool,
     /// The eager message whose next bytes are due.
     pub assembly: Option<Assembly>,
+    /// How often its next fragment has been left waiting.
+    pub deferrals: u32,
     pub lead: Lead,
     /// Fragments that overtook an earlier one on another rail.
     pub early: FxHashMap<Sequence, (Head, Box<[u8]>)>,
@@ -82,6 +84,7 @@ impl Peer {
             dealer: None,
             is_blocked: false,
             assembly: None,
+            deferrals: 0,
             lead: Lead::Past,
             early: FxHashMap::default(),
         })

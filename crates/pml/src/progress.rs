@@ -47,12 +47,19 @@ impl Pml {
     /// One round over every transport and backlog. Returns whether anything moved.
     #[inline]
     pub fn progress(&mut self) -> bool {
-        self.progress_as(true)
+        self.progress_for(None, true)
     }
 
-    /// The same for a spin loop. Unless `thorough`, sockets are seldom polled while memory has the traffic.
+    /// The same for a spin loop, which waits for the request that it last found incomplete.
+    /// Unless `thorough`, sockets are seldom polled while memory has the traffic.
     #[inline(always)]
     pub fn progress_as(&mut self, thorough: bool) -> bool {
+        self.progress_for(self.sought_request.get(), thorough)
+    }
+
+    #[inline(always)]
+    fn progress_for(&mut self, focus: Option<Request>, thorough: bool) -> bool {
+        self.state.focus.request = focus;
         let moved = self.transports.poll(&mut self.state, thorough);
         self.do_chores();
         moved | (!self.state.blocked.is_empty() && self.drain_all())

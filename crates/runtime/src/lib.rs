@@ -31,7 +31,10 @@ pub use sendi_btl::{Component, Job, Rank};
 pub use sendi_diagnose::list_ranks;
 pub use sendi_pml::*;
 pub use task::{Task, completion, spawn};
-pub use wait::{finish_recv, finish_send, progress, recv, send, start_recv, wait_until, wait_until_deadline};
+pub use wait::{
+    finish_recv, finish_send, make_progress, progress, recv, send, start_recv, wait_until,
+    wait_until_deadline,
+};
 
 /// Why the engine cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -1,12 +1,13 @@
 //! Collectives that go through a board, between real processes.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use sendi::op::Sum;
+use sendi::op::{Custom, Sum};
 use sendi::raw::collective;
 use sendi::raw::runtime::{self, Call};
-use sendi::{Communicator, Result};
+use sendi::{Communicator, Request, Result, Synchronous};
 use sendi_collective::trials::{Seat, Trial};
 
 fn messages_sent() -> Result<u64> {
@@ -122,6 +123,51 @@ fn a_board_is_used_again_once_its_communicator_is_gone(world: &Communicator) -> 
         }
         assert!(messages_sent()? - before < 200, "communicator {round} has no board");
     }
+    Ok(())
+}
+
+/// The root's data is once too long for a board.
+#[sendi::test(ranks = 3)]
+fn readers_stay_in_step_with_a_root_that_sent_messages(world: &Communicator) -> Result<()> {
+    for round in 0..=255u8 {
+        let mut data =
+            if world.rank() == 0 { vec![round; 1024 + usize::from(round == 200)] } else { vec![0; 1024] };
+        assert_eq!(world.broadcast(&mut data, 0).is_err(), round == 200 && world.rank() > 0);
+        assert!(round == 200 || data == [round; 1024], "round {round}");
+    }
+    Ok(())
+}
+
+/// Rank 1 is so slow that each bulletin is there when it looks, and only its progress can end the send.
+#[sendi::test(ranks = 3)]
+fn a_rank_that_never_waits_makes_progress(world: &Communicator) -> Result<()> {
+    set_up_board(world)?;
+    let receiving = (world.rank() == 1).then(|| world.irecv::<u8>(0, 0)).transpose()?;
+    let mut sending = None;
+    for round in 0.. {
+        if world.rank() == 0 && round == 200 {
+            sending = Some(world.isend(vec![7u8], Synchronous(1), 0)?);
+        } else if world.rank() == 1 {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        let mut is_sent = u8::from(sending.as_ref().map_or(Ok(false), Request::test)?);
+        world.broadcast(&mut is_sent, 0)?;
+        if is_sent == 1 {
+            break;
+        }
+        assert!(round < 200 + 200, "the receiver has made no progress");
+    }
+    receiving.map_or(Ok(()), |receiving| receiving.wait().map(drop))
+}
+
+/// Each rank comes again from within its operation, as a second thread might.
+#[sendi::test(ranks = 3)]
+fn two_collectives_at_once_are_refused(world: &Communicator) -> Result<()> {
+    let comm = Arc::new(world.duplicate()?);
+    set_up_board(&comm)?;
+    let inner = comm.clone();
+    let refusals = Custom::new(move |count: u32, _| count + u32::from(inner.barrier().is_err()));
+    assert_eq!(comm.allreduce_value(0, &refusals)?, 2);
     Ok(())
 }
 

@@ -7,7 +7,6 @@ use sendi_btl::{Flow, Sink};
 use super::Shm;
 use crate::duplex::Next;
 use crate::record::Stamp;
-use crate::ring::LONGEST_LIGHT;
 
 impl Shm {
     #[inline(always)]
@@ -67,16 +66,12 @@ impl Shm {
 
     #[inline(never)]
     fn deliver_records(&mut self, number: usize, first: Stamp, sink: &mut dyn Sink) -> Option<Flow> {
-        let channel = &mut self.channels[number];
-        // Only a long fragment is worth the question. One with a flag lies in a chunk.
-        if (first.flag() || first.len() > LONGEST_LIGHT) && sink.can_wait(channel.peer) {
-            return None;
-        }
-        let flow = channel.deliver_records(first, sink);
+        let (channel, has_rivals) = (&mut self.channels[number], self.roster.polled.len() > 1);
+        let flow = channel.deliver_records(first, has_rivals, sink);
         if !channel.helping.is_empty() || channel.fault.is_some() {
             self.add_errand(number);
         }
-        Some(flow)
+        flow
     }
 
     #[inline(never)]

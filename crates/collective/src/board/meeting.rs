@@ -5,7 +5,7 @@
 use std::mem::MaybeUninit;
 
 use super::slot::BODY;
-use super::{Attendant, Board, Posting, Round, count, deliver};
+use super::{Attendant, Board, Posting, Round, deliver};
 use crate::reduce::Operands;
 use crate::team::note_length;
 use crate::tuning::{SEVERAL, SMALL};
@@ -28,55 +28,63 @@ impl Total {
 }
 
 impl Board {
-    /// Waits for every rank, and lends what each has for this one, of which it expects `len` bytes.
+    /// Writes this rank's slot and waits for every other, of each of which it expects `len` bytes. Gives the
+    /// number of the first.
     #[inline(always)]
-    fn meet<'a, A: Attendant>(
-        &'a self,
-        posting: Posting<'a>,
+    fn meet(
+        &mut self,
+        posting: Posting,
         len: usize,
         tag: i32,
-        attendant: &mut A,
-    ) -> Result<impl Fn(usize) -> View<'a> + use<'a, A>, Error> {
-        let earlier = count(&self.meetings);
-        let (first, round) = (earlier as usize % 2 * self.size, Round::new(tag, 0, earlier / 2, len));
+        attendant: &mut impl Attendant,
+    ) -> Result<usize, Error> {
+        let (first, round) =
+            (self.meetings as usize % 2 * self.size, Round::new(tag, 0, self.meetings / 2, len));
         self.post(self.slot(first + self.me), posting, round, attendant);
+        // A rank that has gone by messages instead does not count this meeting either.
         self.wait_for_all(first, round, attendant)?;
-        Ok(move |rank| self.read(self.slot(first + rank), posting))
+        self.meetings = self.meetings.wrapping_add(1);
+        Ok(first)
     }
 
     /// An allgather or an alltoall.
     pub(super) fn collect(
-        &self,
+        &mut self,
         posting: Posting,
         into: &Parts,
         tag: i32,
         attendant: &mut impl Attendant,
     ) -> Result<(), Error> {
-        let (from, mut mismatch) = (self.meet(posting, into.part(0).len(), tag, attendant)?, None);
-        (0..self.size).for_each(|rank| deliver(from(rank), rank, into.part(rank), &mut mismatch));
+        let (first, mut mismatch) = (self.meet(posting, into.part(0).len(), tag, attendant)?, None);
+        for rank in 0..self.size {
+            let slot = self.slot(first + rank);
+            deliver(self.read(slot, slot.len(), posting), rank, into.part(rank), &mut mismatch);
+        }
         mismatch.map_or(Ok(()), Err)
     }
 
     /// An allreduce or a reduce-scatter.
     pub(super) fn reduce(
-        &self,
+        &mut self,
         Operands { into, op, .. }: Operands,
         posting: Posting,
         tag: i32,
         attendant: &mut impl Attendant,
     ) -> Result<(), Error> {
-        let (operand, mut mismatch) = (self.meet(posting, into.len(), tag, attendant)?, None);
-        (0..self.size).for_each(|rank| note_length(&mut mismatch, rank, operand(rank).len(), into.len()));
+        let (first, mut mismatch) = (self.meet(posting, into.len(), tag, attendant)?, None);
+        (0..self.size)
+            .for_each(|rank| note_length(&mut mismatch, rank, self.slot(first + rank).len(), into.len()));
         if mismatch.is_some() || into.is_empty() {
             return mismatch.map_or(Ok(()), Err);
         }
+        let operand = |rank| self.read(self.slot(first + rank), into.len(), posting);
         let mut totals = [const { Total(MaybeUninit::uninit()) }; 2];
         let [total, subtotal] = totals.each_mut().map(|total| total.view(into.len()));
-        for first in (0..self.size).step_by(SEVERAL) {
-            let sum = if first == 0 { total } else { subtotal };
-            sum.copy_from(operand(first));
-            (first + 1..self.size.min(first + SEVERAL)).for_each(|rank| op.apply(sum, operand(rank), sum));
-            if first > 0 {
+        for leader in (0..self.size).step_by(SEVERAL) {
+            let sum = if leader == 0 { total } else { subtotal };
+            sum.copy_from(operand(leader));
+            (leader + 1..self.size.min(leader + SEVERAL)).for_each(|rank| op.apply(sum, operand(rank), sum));
+            if leader > 0 {
                 op.apply(total, subtotal, total);
             }
         }

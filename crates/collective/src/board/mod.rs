@@ -8,9 +8,6 @@ mod bulletin;
 mod meeting;
 mod slot;
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicU32};
-
 use self::slot::{BODY, Head, Slot};
 use crate::reduce::Operands;
 use crate::team::note_length;
@@ -20,6 +17,7 @@ use crate::{Collective, Data, Error, Parts, Root, Topology, View};
 const MOST_RANKS: usize = 64;
 /// Two ranks are better served by messages, whose lines change hands.
 const RANKS: std::ops::RangeInclusive<usize> = 3..=MOST_RANKS;
+const CALLS_PER_PROGRESS: u32 = 8;
 
 /// How a rank at a board waits, and wakes others.
 pub trait Attendant {
@@ -29,6 +27,9 @@ pub trait Attendant {
     /// Waits briefly until `missing` gives `None`, and returns whether it did. Until then, that says whether a
     /// missing rank may need this very core.
     fn linger(&mut self, missing: impl FnMut() -> Option<bool>) -> bool;
+
+    /// Polls for messages once.
+    fn make_progress(&mut self);
 
     /// Sends an empty message of the collective with this tag.
     fn wake(&mut self, rank: usize, tag: i32);
@@ -42,17 +43,15 @@ pub struct Board {
     start: *mut u8,
     size: usize,
     me: usize,
-    // Relaxed, all three: the program itself must order the collectives of a group.
-    meetings: AtomicU32,
-    bulletins: AtomicU32,
-    /// The tag of the bulletin for which this rank last gave a receipt, or -1.
-    receipt_tag: AtomicI32,
+    /// How many of each this rank has got through.
+    meetings: u32,
+    bulletins: u32,
+    /// The tag of the bulletin for which this rank last gave a receipt.
+    receipt_tag: Option<i32>,
 }
 
 // SAFETY: the memory is shared with other processes anyway, under a protocol that no thread is special to.
 unsafe impl Send for Board {}
-// SAFETY: as above.
-unsafe impl Sync for Board {}
 
 /// One collective's use of a slot.
 #[derive(Clone, Copy)]
@@ -91,10 +90,10 @@ impl Collective {
         if !RANKS.contains(&size) || !topology.everyone().on_one_host || topology.remote_size().is_some() {
             return false;
         }
-        let (each, own) =
-            (|parts: &Parts| parts.part(0).len(), |own: &Option<Data>| own.as_ref().map_or(0, Data::len));
-        let (for_all, for_each) =
-            (|len| len <= BODY && len * size <= READ_AT_A_MEETING, |len| len <= BODY && len * size <= BODY);
+        let each = |parts: &Parts| parts.part(0).len();
+        let own = |own: &Option<Data>| own.as_ref().map_or(0, Data::len);
+        let for_all = |len| len <= BODY && len * size <= READ_AT_A_MEETING;
+        let for_each = |len| len <= BODY && len * size <= BODY;
         match self {
             Self::Barrier => true,
             Self::Broadcast { data, root: Root::Rank(root) } => *root < size && data.len() <= BODY,
@@ -135,18 +134,22 @@ impl Board {
     /// outlast this, and are used by this group's boards alone.
     pub unsafe fn new(start: *mut u8, topology: &Topology) -> Self {
         let (size, me) = (topology.size(), topology.rank());
-        Self { start, size, me, meetings: 0.into(), bulletins: 0.into(), receipt_tag: (-1).into() }
+        Self { start, size, me, meetings: 0, bulletins: 0, receipt_tag: None }
     }
 
     /// Takes part in a collective that [suits](Collective::suits_board) it, and has passed its check.
     #[inline]
     pub fn run(
-        &self,
+        &mut self,
         collective: &Collective,
         tag: i32,
         attendant: &mut impl Attendant,
     ) -> Result<(), Error> {
         let me = self.me;
+        // A rank that never has to wait here might otherwise leave its messages where they are for ever.
+        if self.meetings.wrapping_add(self.bulletins).is_multiple_of(CALLS_PER_PROGRESS) {
+            attendant.make_progress();
+        }
         match collective {
             Collective::Barrier => {
                 self.reduce(Operands::NOTHING, Posting::Whole(View::EMPTY), tag, attendant)
@@ -206,10 +209,9 @@ impl Board {
         slot.publish(round, len, attendant);
     }
 
-    /// What a published slot holds for this rank. Its writer posted the same kind of thing as `ours`.
+    /// What a published slot holds for this rank, if that is `len` bytes and the same kind of thing as `ours`.
     #[inline(always)]
-    fn read<'a>(&self, slot: Slot<'a>, ours: Posting) -> View<'a> {
-        let len = slot.notice().len.into();
+    fn read<'a>(&self, slot: Slot<'a>, len: usize, ours: Posting) -> View<'a> {
         match ours {
             Posting::Whole(_) => slot.room(len),
             Posting::Parts(_) | Posting::Shares(_) => slot.room(len * self.size).chunk(self.me, len),
@@ -231,15 +233,6 @@ impl Board {
         (there..self.size)
             .try_for_each(|rank| self.slot(first + rank).sleep_for(round, rank, self.me, attendant))
     }
-}
-
-/// Gives the count, and adds one to it.
-#[inline(always)]
-fn count(rounds: &AtomicU32) -> u32 {
-    // Relaxed: see `Board`.
-    let earlier = rounds.load(Relaxed);
-    rounds.store(earlier.wrapping_add(1), Relaxed);
-    earlier
 }
 
 /// Copies what `writer` has for this rank, and notes if it has another length than `into`.

@@ -30,8 +30,7 @@ const _: () = assert!(MOST_RANKS <= u64::BITS as usize);
 #[repr(C)]
 pub struct Notice {
     stamp: u32,
-    /// The bytes that it has for each reader.
-    pub len: u16,
+    len: u16,
     /// Where its writer ran.
     pub core: u16,
 }
@@ -69,6 +68,12 @@ impl<'a> Slot<'a> {
     pub fn notice(self) -> Notice {
         // PAIR(notice)
         bytemuck::cast(self.head.notice.load(SeqCst))
+    }
+
+    /// The bytes that it has for each reader.
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.notice().len.into()
     }
 
     /// Puts up the notice of `round`, and wakes those who have asked.
@@ -110,10 +115,12 @@ impl<'a> Slot<'a> {
         if self.notice().is_of(round) && askers.fetch_and(!bit, SeqCst) & bit != 0 {
             return Ok(());
         }
-        // A rank whose data is too long for a board may send that instead.
-        match attendant.sleep(writer, round.tag) {
-            0 => Ok(()),
-            sent => Err(Error::Mismatch { rank: writer, sent, expected: round.len }),
+        let sent = attendant.sleep(writer, round.tag);
+        if self.notice().is_of(round) {
+            return Ok(());
         }
+        // The writer's data is too long for a board, and it has sent that instead.
+        askers.fetch_and(!bit, SeqCst);
+        Err(Error::Mismatch { rank: writer, sent, expected: round.len })
     }
 }

@@ -28,6 +28,7 @@ fn briefly(
     if let Some(result) = collective::run_briefly(&crate::call(function), comm, &collective) {
         return Some(result.map_err(|error| explain(*error)));
     }
+    // The others may hold a root or a buffer that the long way has better words against.
     let is_checked =
         matches!(*collective, Collective::Barrier | Collective::Allreduce { .. }) && !comm.is_inter();
     if !is_checked && !collective::suits_board(comm, &collective) {
@@ -46,7 +47,8 @@ fn explain(error: sendi::Error) -> Error {
 
 #[inline(always)]
 fn plain(buf: *const c_void, count: impl Into<i64>, of: Handle) -> Option<Plain> {
-    Plain::named(Address::of(buf), count.into(), of)
+    // With a count of zero it would pass for an empty array.
+    if buf.addr() == IN_PLACE { None } else { Plain::named(Address::of(buf), count.into(), of) }
 }
 
 /// The buffer that only the root needs. Where the arguments make none, the root's call does not qualify.

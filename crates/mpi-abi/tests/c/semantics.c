@@ -227,6 +227,22 @@ static void key_in_use(void) {
     MPI_Comm_free(&comms[1]);
 }
 
+/* The count and the datatype beside MPI_IN_PLACE mean nothing, before there is a board and after. */
+static void in_place_with_ignored_arguments(void) {
+    int parts[64];
+    for (int round = 0; round < 40; round++) {
+        parts[rank] = round + rank;
+        MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT, parts, 1, MPI_INT, WORLD);
+        for (int other = 0; other < size; other++) CHECK(parts[other] == round + other);
+        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, parts, 1, MPI_INT, WORLD);
+        for (int other = 0; other < size; other++) CHECK(parts[other] == round + rank);
+        MPI_Gather(rank ? parts : MPI_IN_PLACE, rank > 0, MPI_INT, parts, 1, MPI_INT, 0, WORLD);
+        int own = round;
+        MPI_Scatter(parts, 1, MPI_INT, rank ? &own : MPI_IN_PLACE, rank > 0, MPI_INT, 0, WORLD);
+        CHECK(own == round + rank);
+    }
+}
+
 /* With one or two ranks the same neighbour is on both sides, and the two messages must not swap. */
 static void periodic_neighbours(void) {
     MPI_Comm ring;
@@ -380,6 +396,7 @@ int main(void) {
     one_padded_element();
     persistent_in_any_order();
     key_in_use();
+    in_place_with_ignored_arguments();
     periodic_neighbours();
     completed_by_another_thread();
     threads();

@@ -1,32 +1,47 @@
 //! Setting up a communicator's board, and waiting at it.
 
-use std::sync::OnceLock;
-
+use parking_lot::Mutex;
 use sendi_collective::{Attendant, Board, Collective, Data, Root, Ticket};
 use sendi_runtime::{Buffer, Call, Mode};
 
 use super::Comm;
-use super::collective::run_by_messages;
+use super::collective::{TICKET, run_by_messages, take_tag};
 use super::shelf::{Loan, Shelf};
-use crate::Result;
+use crate::{Error, Result};
 
 /// A communicator gets a board only after this many collectives, so a short-lived one pays nothing.
 const COLLECTIVES_BEFORE: i32 = 32;
 
 static BOARDS: Shelf = Shelf::new(16 << 20, usize::MAX);
 
-/// A communicator's board and its memory, once that has been tried for.
+/// A communicator's board. The lock is never waited for: it only finds out a program that races.
 #[derive(Default)]
-pub(super) struct LazyBoard(OnceLock<Option<(Board, Loan)>>);
+pub(super) struct LazyBoard(Mutex<State>);
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Untried,
+    Missing,
+    Ready(Board, #[expect(dead_code, reason = "it holds the board's memory")] Loan),
+}
 
 impl LazyBoard {
-    /// For a collective that suits a board. The ranks' tags stay in step, so all set it up in the same call.
+    /// Runs a collective that suits a board and has passed its check. Gives `false` if there is no board.
     #[inline]
-    pub fn get(&self, call: &Call, comm: &Comm, collective: &Collective) -> Result<Option<&Board>> {
-        if self.0.get().is_none() && comm.collectives_begun() >= COLLECTIVES_BEFORE {
-            _ = self.0.set(set_up(call, comm, collective)?);
+    pub fn run(&self, call: &Call, comm: &Comm, collective: &Collective) -> Result<bool> {
+        let mut state = self.0.try_lock().ok_or(Error::Communicator(
+            "another collective of this communicator is under way; give each thread a duplicate of its own",
+        ))?;
+        // The ranks' tags stay in step, so all set it up in the same call.
+        if matches!(*state, State::Untried) && comm.collectives_begun() >= COLLECTIVES_BEFORE {
+            *state = set_up(call, comm, collective)?;
         }
-        Ok(self.0.get().and_then(Option::as_ref).map(|(board, _)| board))
+        let State::Ready(board, _) = &mut *state else { return Ok(false) };
+        let mut waiter = Waiter { call, comm, result: Ok(()) };
+        let result = board.run(collective, take_tag(comm, collective), &mut waiter);
+        waiter.result?;
+        Ok(result.map(|()| true)?)
     }
 }
 
@@ -38,7 +53,7 @@ impl std::fmt::Debug for LazyBoard {
 
 /// One rank lends the memory. That is the root if there is one, which so still waits for nobody.
 #[cold]
-fn set_up(call: &Call, comm: &Comm, collective: &Collective) -> Result<Option<(Board, Loan)>> {
+fn set_up(call: &Call, comm: &Comm, collective: &Collective) -> Result<State> {
     let lender = match *collective {
         Collective::Broadcast { root: Root::Rank(root), .. }
         | Collective::Scatter { root: Root::Rank(root), .. } => root,
@@ -48,7 +63,7 @@ fn set_up(call: &Call, comm: &Comm, collective: &Collective) -> Result<Option<(B
     let mut ticket = ticket.unwrap_or_default();
     // SAFETY: the ticket outlives the collective.
     let data = unsafe { Data::bytes(ticket.as_mut_ptr().cast(), size_of::<Ticket>()) };
-    run_by_messages(call, comm, &Collective::Broadcast { data, root: Root::Rank(lender) })?;
+    run_by_messages(call, comm, &Collective::Broadcast { data, root: Root::Rank(lender) }, TICKET)?;
 
     let loan = if comm.rank() == lender || ticket == Ticket::default() {
         made
@@ -56,7 +71,9 @@ fn set_up(call: &Call, comm: &Comm, collective: &Collective) -> Result<Option<(B
         Loan::borrow(comm.group().member(lender), ticket, Board::bytes(comm.size()))?
     };
     // SAFETY: `make` cleared it for this communicator, and the loan is kept beside the board.
-    Ok(loan.map(|loan| (unsafe { Board::new(loan.view().base(), comm.topology()) }, loan)))
+    Ok(loan.map_or(State::Missing, |loan| {
+        State::Ready(unsafe { Board::new(loan.view().base(), comm.topology()) }, loan)
+    }))
 }
 
 fn make(comm: &Comm) -> Option<(Loan, Ticket)> {
@@ -68,11 +85,11 @@ fn make(comm: &Comm) -> Option<(Loan, Ticket)> {
 }
 
 /// Waits at a board on behalf of one collective.
-pub(super) struct Waiter<'a> {
-    pub call: &'a Call,
-    pub comm: &'a Comm,
+struct Waiter<'a> {
+    call: &'a Call,
+    comm: &'a Comm,
     /// Fails if another thread finalizes meanwhile.
-    pub result: Result<(), sendi_runtime::Error>,
+    result: Result<(), sendi_runtime::Error>,
 }
 
 impl Waiter<'_> {
@@ -89,6 +106,10 @@ impl Attendant for Waiter<'_> {
     #[inline]
     fn linger(&mut self, missing: impl FnMut() -> Option<bool>) -> bool {
         self.note(sendi_runtime::linger(*self.call, missing)).unwrap_or(true)
+    }
+
+    fn make_progress(&mut self) {
+        self.note(sendi_runtime::make_progress());
     }
 
     fn wake(&mut self, rank: usize, tag: i32) {

@@ -8,7 +8,6 @@ use sendi_collective::{Port, Ticket, Topology, View};
 use sendi_runtime::{Buffer, Call, Envelope, Mode, Phase, Request, Task};
 
 use super::Comm;
-use super::board::Waiter;
 pub use super::brief::Started;
 use super::comm::TAG_BITS;
 use super::shelf::{Loan, Shelf};
@@ -19,6 +18,8 @@ use crate::Result;
 const PERSISTENT: i32 = 1 << TAG_BITS;
 /// Marks the tag of a parcel's label.
 const LABEL: i32 = PERSISTENT << 1;
+/// Marks that of a board's ticket, which the bytes of a program must never be taken for.
+pub(super) const TICKET: i32 = LABEL << 1;
 
 /// While its readers lag by more than these bytes or parcels, a rank sends messages.
 static PARCELS: Shelf = Shelf::new(8 << 20, 64);
@@ -54,20 +55,20 @@ pub fn suits_board(comm: &Comm, collective: &Collective) -> bool {
 
 /// What [`run`] does if [`run_briefly`] declines.
 pub fn run_in_full(call: &Call, comm: &Comm, collective: &Collective) -> Result<()> {
-    let suits = suits_board(comm, collective) && collective.check(comm.topology()).is_ok();
-    let Some(board) = suits.then(|| comm.board().get(call, comm, collective)).transpose()?.flatten() else {
-        return run_by_messages(call, comm, collective);
-    };
-    ensure_running()?;
-    let mut waiter = Waiter { call, comm, result: Ok(()) };
-    let result = board.run(collective, take_tag(comm, collective), &mut waiter);
-    waiter.result?;
-    Ok(result?)
+    if suits_board(comm, collective) {
+        ensure_running()?;
+        collective.check(comm.topology())?;
+        if comm.board().run(call, comm, collective)? {
+            return Ok(());
+        }
+    }
+    run_by_messages(call, comm, collective, 0)
 }
 
-pub(super) fn run_by_messages(call: &Call, comm: &Comm, collective: &Collective) -> Result<()> {
+/// `mark` is set in their tag.
+pub(super) fn run_by_messages(call: &Call, comm: &Comm, collective: &Collective, mark: i32) -> Result<()> {
     let (topology, tag) = begin(comm, collective)?;
-    let mut port = Messages::new(comm, tag, Blocking(*call));
+    let mut port = Messages::new(comm, tag | mark, Blocking(*call));
     let poll = pin!(collective.run(topology, &mut port)).poll(&mut Context::from_waker(Waker::noop()));
     let Poll::Ready(result) = poll else { unreachable!("every wait blocks") };
     port.end(result)
@@ -131,7 +132,7 @@ fn ensure_running() -> Result<()> {
 
 /// The kind is part of it, so that ranks which call different operations never take each other's data.
 #[inline(always)]
-fn take_tag(comm: &Comm, collective: &Collective) -> i32 {
+pub(super) fn take_tag(comm: &Comm, collective: &Collective) -> i32 {
     const KIND_SHIFT: u32 = TAG_BITS - Collective::KINDS.ilog2();
     comm.next_collective_tag() ^ (collective.kind() << KIND_SHIFT) as i32
 }

@@ -12,7 +12,6 @@ mod comm;
 mod context;
 mod create;
 mod group;
-#[allow(unsafe_code)]
 mod reuse;
 #[allow(unsafe_code)]
 mod shelf;

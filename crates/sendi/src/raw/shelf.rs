@@ -84,7 +84,10 @@ impl Shelf {
         if !has_room(stock) {
             stock.retain(|it| !it.is_idle());
         }
-        stock.push(has_room(stock).then(|| Stocked::new(len))??);
+        if !has_room(stock) {
+            return None;
+        }
+        stock.push(Stocked::new(len)?);
         Some(stock.len() - 1)
     }
 }
