@@ -21,6 +21,8 @@ pub struct Brief {
     kernel: Option<Kernel>,
     /// The rank that the result goes on to.
     relay: Option<usize>,
+    /// Whether this rank keeps what came, and only relays the result.
+    is_exclusive: bool,
 }
 
 // SAFETY: its addresses are those of `Data`, which any thread may use.
@@ -43,6 +45,9 @@ impl Side {
 
     #[inline(always)]
     fn divided(parts: &Parts, len: usize, ranks: Range<usize>) -> Option<Self> {
+        if ranks.is_empty() {
+            return Self::whole(View::EMPTY, len, ranks);
+        }
         Some(Self { stride: parts.stride()?, ..Self::whole(parts.part(0), len, ranks)? })
     }
 
@@ -109,9 +114,17 @@ impl Collective {
                 let from = Side { stride: into.len() as isize, ..whole(from.view(), from.len(), 0..size)? };
                 Some(Brief { from, ..Brief::folding(into, 0..0, into, 0..size, op)? })
             }
-            Self::Scan { from, into, op } => {
+            // An exclusive scan's first rank only sends, and its last only receives.
+            Self::Exscan { from, into, op } if me == 0 => {
+                Brief::folding(from, 1..size.min(2), into, 0..0, op)
+            }
+            Self::Exscan { from, into, op } if me == size - 1 => {
+                Brief::folding(from, 0..0, into, me - 1..me, op)
+            }
+            Self::Scan { from, into, op } | Self::Exscan { from, into, op } => {
                 let brief = Brief::folding(from, me..me + 1, into, me.saturating_sub(1)..me + 1, op)?;
-                Some(Brief { relay: Some(me + 1).filter(|&next| next < size), ..brief })
+                let is_exclusive = matches!(self, Self::Exscan { .. });
+                Some(Brief { relay: Some(me + 1).filter(|&next| next < size), is_exclusive, ..brief })
             }
             _ => None,
         }
@@ -121,7 +134,7 @@ impl Collective {
 impl Brief {
     #[inline(always)]
     fn moving(len: usize, from: Side, into: Side) -> Option<Self> {
-        (len <= TINY).then_some(Self { from, into, len, kernel: None, relay: None })
+        (len <= TINY).then_some(Self { from, into, len, kernel: None, relay: None, is_exclusive: false })
     }
 
     #[inline(always)]
@@ -135,7 +148,14 @@ impl Brief {
         let (op, len) = (op.as_predefined()?, from.len());
         let (from, into) = (Side::whole(from.view(), len, targets)?, Side::whole(into.view(), len, sources)?);
         let is_whole = len <= LONGEST_FOLDED && (len == op.unit || len.is_multiple_of(op.unit));
-        is_whole.then_some(Self { from, into, len, kernel: Some(op.kernel), relay: None })
+        is_whole.then_some(Self {
+            from,
+            into,
+            len,
+            kernel: Some(op.kernel),
+            relay: None,
+            is_exclusive: false,
+        })
     }
 
     #[inline(always)]
@@ -177,13 +197,14 @@ impl Brief {
     }
 
     /// The second step: has `recv` fetch each message and give the length that was sent. `flush` must see this
-    /// rank's sends to their end, since a result may replace their bytes.
+    /// rank's sends to their end, since a result may replace their bytes. `relay` must do so for a last message.
     #[inline(always)]
     pub fn receive(
         &self,
         me: usize,
         mut recv: impl FnMut(usize, View) -> usize,
         flush: impl FnOnce(),
+        relay: impl FnOnce(usize, View),
     ) -> Result<(), Box<Error>> {
         let (mut spare, mut mismatch) = ([[0u8; LONGEST_FOLDED]; 2], None);
         let [total, incoming] = spare.each_mut().map(|bytes| bytes.as_mut_ptr());
@@ -213,18 +234,25 @@ impl Brief {
             }
         }
         flush();
+        let result = if self.is_exclusive { incoming } else { self.into.base };
         match (self.kernel, self.into.ranks.len()) {
             (None, _) | (_, 0) => {}
             (Some(_), 1) => self.view(self.into.base).copy_from(self.view(right)),
             // SAFETY: as above.
-            (Some(kernel), _) => unsafe { kernel(left, right, self.into.base, self.len) },
+            (Some(kernel), _) => unsafe { kernel(left, right, result, self.len) },
+        }
+        if let Some(next) = self.relay {
+            if self.is_exclusive {
+                self.view(self.into.base).copy_from(self.view(left));
+            }
+            relay(next, self.view(result));
         }
         mismatch.as_ref().map_or(Ok(()), |error| Err(Box::new(*error)))
     }
 
-    /// The last step, which only a scan has: a message to send, with its destination.
+    /// Whether it sends again after it has received, as only a scan does.
     #[inline(always)]
-    pub fn relay(&self) -> Option<(usize, View<'_>)> {
-        Some((self.relay?, self.view(self.into.base)))
+    pub fn relays(&self) -> bool {
+        self.relay.is_some()
     }
 }

@@ -81,18 +81,18 @@ struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    #[inline]
+    #[inline(always)]
     fn new(from: &'a Data, into: Option<&'a Data>, op: &'a Op) -> Self {
         let into = Packed::for_writing(into.map_or(View::EMPTY, Data::view));
         Self { from: Packed::for_reading(from.view()), into, op }
     }
 
-    #[inline]
+    #[inline(always)]
     fn operands(&self) -> Operands<'_> {
         Operands { from: self.from.view(), into: self.into.view(), op: self.op }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&self) {
         self.into.write_back();
     }

@@ -213,7 +213,7 @@ impl<P: Port> Team<'_, P> {
         batch.push((self.port.start_recv(self.members.peer(from), into), Some((from, into.len()))));
     }
 
-    #[inline]
+    #[inline(always)]
     pub async fn finish(&mut self, batch: &mut Batch<P>) {
         while let Some((request, expected)) = batch.pop() {
             let sent = self.port.finish(request).await;

@@ -8,10 +8,8 @@ use crate::team::Members;
 /// A group as one of its ranks sees it.
 #[derive(Debug)]
 pub struct Topology {
-    rank: usize,
-    size: usize,
+    everyone: Members<'static>,
     remote_size: Option<usize>,
-    on_one_host: bool,
     /// Present when there are several hosts, and one of them has several ranks.
     hosts: Option<Hosts>,
 }
@@ -47,17 +45,17 @@ impl Topology {
         let (size, on_one_host) = (of_rank.len(), leaders.len() == 1);
         assert!(rank < size, "a rank belongs to its own group");
         let hosts = (!on_one_host && leaders.len() < size).then(|| Hosts::new(rank, of_rank, leaders));
-        Self { rank, size, remote_size, on_one_host, hosts }
+        Self { everyone: Members::range(0..size, rank, on_one_host), remote_size, hosts }
     }
 
     #[inline]
     pub(crate) fn rank(&self) -> usize {
-        self.rank
+        self.everyone.me
     }
 
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.size
+        self.everyone.size
     }
 
     #[inline]
@@ -79,12 +77,12 @@ impl Topology {
 
     #[inline]
     pub(crate) fn everyone(&self) -> Members<'_> {
-        Members::range(0..self.size, self.rank, self.on_one_host)
+        self.everyone
     }
 
     /// The other group, in which this rank has no place; the number it gets is its own.
     pub(crate) fn other_group(&self) -> Members<'_> {
-        Members::range(self.size..self.size + self.remote_size.unwrap_or(0), self.rank, false)
+        Members::range(self.size()..self.size() + self.remote_size.unwrap_or(0), self.rank(), false)
     }
 
     /// Everyone, in an order that enters and leaves each host once.

@@ -95,7 +95,7 @@ fn too_large(count: usize) -> Error {
 }
 
 impl Data {
-    #[inline]
+    #[inline(always)]
     pub fn new(base: Address, count: usize, datatype: Ref<Datatype>) -> Result<Self> {
         let len =
             plain_len(base, count, datatype).map_or_else(|| Self::checked_len(base, count, datatype), Ok)?;
@@ -152,8 +152,12 @@ impl Data {
         let short =
             |_| Error::new(ERR_NO_MEM, format!("there is no memory for a copy of {} bytes", self.len));
         bytes.try_reserve_exact(self.len).map_err(short)?;
-        bytes.resize(self.len, 0);
-        self.pack(&mut bytes);
+        if let Some(offset) = self.datatype.layout.run_offset(self.count) {
+            bytes.extend_from_slice(self::bytes(self.base.offset(offset), self.len, "buf")?);
+        } else {
+            bytes.resize(self.len, 0);
+            self.pack(&mut bytes);
+        }
         Ok(bytes)
     }
 

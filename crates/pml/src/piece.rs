@@ -25,12 +25,12 @@ pub fn next_part(
 ) -> Range<usize> {
     let wanted = match buffer.bytes() {
         _ if !route.is_memory => unsent.len(),
-        None => PACKED_PIECE,
-        Some(_) if unsent.start == 0 => {
+        None if !is_exchange => PACKED_PIECE,
+        _ if unsent.start == 0 => {
             (unsent.len() / 8 * 3).clamp(FIRST_PIECE.start, FIRST_PIECE.end << u8::from(is_exchange))
         }
-        Some(_) if is_exchange => unsent.len(),
-        Some(_) => FIRST_PIECE.end + unsent.start / 4,
+        _ if is_exchange => unsent.len(),
+        _ => FIRST_PIECE.end + unsent.start / 4,
     };
     // A short rest is not worth a fragment of its own.
     let wanted = if unsent.len() <= wanted + wanted / 2 { unsent.len() } else { wanted };

@@ -39,7 +39,7 @@ impl Form {
         Self::Persistent(request)
     }
 
-    #[inline]
+    #[inline(always)]
     fn perform(self, comm: Ref<Comm>, collective: Collective) -> Result {
         match self {
             Self::Blocking(function) => Ok(engine::run(crate::call(function), comm.raw()?, &collective)?),
@@ -68,7 +68,7 @@ struct Role {
 }
 
 impl Role {
-    #[inline]
+    #[inline(always)]
     fn of(comm: Ref<Comm>, root: i32) -> Result<Self> {
         let comm = comm.raw()?;
         let size = comm.peers().size();
@@ -94,13 +94,13 @@ impl Role {
 struct Whole(Address, Integer, Handle);
 
 impl Whole {
-    #[inline]
+    #[inline(always)]
     fn data(self) -> Result<Data> {
         Data::new(self.0, self.1.count()?, Datatype::find(self.2, "datatype")?)
     }
 
     /// `None` in place.
-    #[inline]
+    #[inline(always)]
     fn unless_in_place(self) -> Result<Option<sendi_collective::Data>> {
         Ok(if self.0.0 == IN_PLACE { None } else { Some(self.data()?.shared()) })
     }
@@ -122,7 +122,7 @@ impl Divided {
         base.0 == IN_PLACE
     }
 
-    #[inline]
+    #[inline(always)]
     fn parts(self, peers: usize) -> Result<sendi_collective::Parts> {
         match self {
             Self::Even(first) => Ok(first.data()?.for_each_rank()),
@@ -138,10 +138,16 @@ impl Divided {
         }
     }
 
+    #[inline(always)]
     fn listed(self, peers: usize) -> Result<Vec<sendi_collective::Data>> {
-        (0..peers).map(|peer| self.part(peer)).collect()
+        let mut parts = Vec::with_capacity(peers);
+        for peer in 0..peers {
+            parts.push(self.part(peer)?);
+        }
+        Ok(parts)
     }
 
+    #[inline(always)]
     fn part(self, peer: usize) -> Result<sendi_collective::Data> {
         let (base, count, datatype, at, in_bytes) = match self {
             Self::Even(Whole(base, count, of)) => {

@@ -19,6 +19,7 @@ pub fn bcast(buf: Address, count: Integer, of: Handle, root: i32, comm: Ref<Comm
 }
 
 /// This rank's own buffer and the root's, in a gather or a scatter.
+#[inline(always)]
 fn rooted(
     own: Whole,
     all: Divided,

@@ -11,17 +11,18 @@ use crate::table::{Handle, Ref};
 use crate::topology::Neighbor;
 
 fn exchange(from: impl Fn(usize) -> Result<Data>, into: Divided, comm: Ref<Comm>, form: Form) -> Result {
-    let (sources, destinations) = comm.topology()?.neighbors(comm.raw()?.rank());
-    let with = |neighbors: Vec<Neighbor>, part: &dyn Fn(usize) -> Result<Data>| {
-        neighbors.into_iter().map(|neighbor| Ok((neighbor.rank, part(neighbor.part)?))).collect::<Result<_>>()
-    };
-    form.perform(
-        comm,
-        Collective::Exchange {
-            to: with(destinations, &from)?,
-            from: with(sources, &|part| into.part(part))?,
-        },
-    )
+    let (sources, destinations) = comm.neighbors()?;
+    let (to, from) = (with_parts(destinations, from)?, with_parts(sources, |part| into.part(part))?);
+    form.perform(comm, Collective::Exchange { to, from })
+}
+
+#[inline(always)]
+fn with_parts(neighbors: &[Neighbor], part: impl Fn(usize) -> Result<Data>) -> Result<Vec<(usize, Data)>> {
+    let mut listed = Vec::with_capacity(neighbors.len());
+    for neighbor in neighbors {
+        listed.push((neighbor.rank, part(neighbor.part)?));
+    }
+    Ok(listed)
 }
 
 fn share(from: Whole, into: Divided, comm: Ref<Comm>, form: Form) -> Result {

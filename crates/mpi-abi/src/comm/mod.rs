@@ -18,13 +18,15 @@ use crate::group::{self, Group};
 use crate::handler::{Held, Target};
 use crate::info::{Hints, Info};
 use crate::table::{Handle, Object, Ref, object};
-use crate::topology::Topology;
+use crate::topology::{Neighbors, Topology};
 
 #[derive(Default)]
 pub struct Comm {
     /// Empty only while `MPI_Comm_idup` is at work.
     raw: OnceLock<raw::Comm>,
     pub topology: Option<Arc<Topology>>,
+    /// This rank's in that, once they have been asked for.
+    pub neighbors: OnceLock<Neighbors>,
     /// `None` until the program sets one, which is as good as `MPI_ERRORS_ARE_FATAL`.
     pub handler: Mutex<Option<Held>>,
     pub attachment: Attachment,

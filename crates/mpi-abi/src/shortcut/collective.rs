@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 
-use sendi::raw::collective::{self, Collective, Data, Op, Root};
+use sendi::raw::collective::{self, Collective, Data, Op, Parts, Root};
 
 use crate::argument::Address;
 use crate::comm::Comm;
@@ -118,6 +118,50 @@ movements! {
         Collective::Alltoall { from: Some(from.for_each_rank()), into: into.for_each_rank() };
 }
 
+/// Only away from the root, where the uneven parts mean nothing.
+#[inline(always)]
+pub fn gatherv<Count, Place>(
+    send: *const c_void,
+    count: impl Into<i64>,
+    of: Handle,
+    _: *mut c_void,
+    _: *const Count,
+    _: *const Place,
+    _: Handle,
+    root: i32,
+    comm: Handle,
+) -> Option<Result> {
+    let (from, root) = (plain(send, count, of)?, Root::Rank(root as usize));
+    briefly(
+        "MPI_Gatherv",
+        comm,
+        #[inline(always)]
+        || Some(Collective::Gather { from: Some(from.shared()), into: Parts::uneven(Vec::new()), root }),
+    )
+}
+
+/// As [`gatherv`].
+#[inline(always)]
+pub fn scatterv<Count, Place>(
+    _: *const c_void,
+    _: *const Count,
+    _: *const Place,
+    _: Handle,
+    recv: *mut c_void,
+    count: impl Into<i64>,
+    of: Handle,
+    root: i32,
+    comm: Handle,
+) -> Option<Result> {
+    let (into, root) = (plain(recv, count, of)?, Root::Rank(root as usize));
+    briefly(
+        "MPI_Scatterv",
+        comm,
+        #[inline(always)]
+        || Some(Collective::Scatter { from: Parts::uneven(Vec::new()), into: Some(into.shared()), root }),
+    )
+}
+
 #[inline(always)]
 pub fn reduce(
     send: *const c_void,
@@ -168,4 +212,5 @@ macro_rules! reductions {
 reductions! {
     allreduce "MPI_Allreduce" => Allreduce;
     scan "MPI_Scan" => Scan;
+    exscan "MPI_Exscan" => Exscan;
 }

@@ -25,9 +25,11 @@ pub struct Neighbor {
     pub part: usize,
 }
 
+/// The sources and the destinations of a rank, in the order in which their messages match.
+pub type Neighbors = (Vec<Neighbor>, Vec<Neighbor>);
+
 impl Topology {
-    /// The sources and the destinations of `rank`, in the order in which their messages match.
-    pub fn neighbors(&self, rank: usize) -> (Vec<Neighbor>, Vec<Neighbor>) {
+    fn neighbors(&self, rank: usize) -> Neighbors {
         let listed = |ranks: &[i32]| {
             ranks.iter().enumerate().map(|(part, &rank)| Neighbor { rank: rank as usize, part }).collect()
         };
@@ -41,8 +43,10 @@ impl Topology {
 }
 
 impl Comm {
-    pub fn topology(&self) -> Result<&Topology> {
-        self.topology.as_deref().ok_or_else(|| lacks("virtual"))
+    pub fn neighbors(&self) -> Result<&Neighbors> {
+        let (topology, rank) =
+            (self.topology.as_deref().ok_or_else(|| lacks("virtual"))?, self.raw()?.rank());
+        Ok(self.neighbors.get_or_init(|| topology.neighbors(rank)))
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) fn perform(call: &Call, comm: &Comm, tag: i32, brief: Brief) -> Resul
 
 #[inline(never)]
 fn exchange(call: &Call, comm: &Comm, tag: i32, brief: &Brief) -> Result<(), Box<Error>> {
-    let (mut unfinished, mut failure) = (Vec::new(), None);
+    let (mut unfinished, mut failure, mut relayed) = (Vec::new(), None, Ok(()));
     let started = sendi_runtime::with(
         #[inline(always)]
         |pml| {
@@ -61,11 +61,12 @@ fn exchange(call: &Call, comm: &Comm, tag: i32, brief: &Brief) -> Result<(), Box
                 _ = super::wait_all(*call, unfinished, |pml, request| pml.take(*request).is_some());
             }
         },
+        |next, result| {
+            relayed =
+                sendi_runtime::send(*call, comm.collective_to(next, tag), buffer(result), Mode::Standard);
+        },
     );
-    if let Some((next, result)) = brief.relay() {
-        sendi_runtime::send(*call, comm.collective_to(next, tag), buffer(result), Mode::Standard)
-            .map_err(boxed)?;
-    }
+    relayed.map_err(boxed)?;
     failure.map_or(Ok(()), Err)?;
     received.map_err(|error| boxed(*error))
 }
@@ -126,7 +127,7 @@ impl Started {
             unsafe { into.base().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
             outcome.len
         };
-        brief.receive(self.me, fetch, || ())
+        brief.receive(self.me, fetch, || (), |_, _| unreachable!("a relay needs a task"))
     }
 }
 

@@ -85,7 +85,7 @@ pub fn start<T: Send + 'static>(comm: &Comm, collective: Collective, keep: T) ->
 /// The fast path of [`start`], or `None` if the collective does not qualify. It must be finished.
 #[inline]
 pub fn start_briefly(comm: &Comm, collective: &Collective) -> Option<Result<Started>> {
-    let brief = collective.as_brief(comm.topology()).filter(|brief| brief.relay().is_none())?;
+    let brief = collective.as_brief(comm.topology()).filter(|brief| !brief.relays())?;
     Some(Started::new(comm, take_tag(comm, collective), brief))
 }
 
@@ -118,7 +118,7 @@ pub(super) async fn broadcast_words(comm: &Comm, tag: i32, words: &mut [u64], ro
 }
 
 /// Checks the arguments and takes a tag.
-#[inline]
+#[inline(always)]
 fn begin<'a>(comm: &'a Comm, collective: &Collective) -> Result<(&'a Topology, i32)> {
     ensure_running()?;
     collective.check(comm.topology())?;
