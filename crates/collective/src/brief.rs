@@ -13,9 +13,10 @@ use crate::{Collective, Data, Error, Op, Parts, Root, Topology, View};
 const LONGEST_FOLDED: usize = 64;
 
 /// A rank's part in a collective that needs no scratch memory, no future and no further check.
-pub struct Brief {
-    from: Side,
-    into: Side,
+pub struct Brief<'a> {
+    from: Side<'a>,
+    into: Side<'a>,
+    /// The length of every part that is not listed.
     len: usize,
     /// Folds what comes into one result.
     kernel: Option<Kernel>,
@@ -23,44 +24,58 @@ pub struct Brief {
     relay: Option<usize>,
     /// Whether this rank keeps what came, and only relays the result.
     is_exclusive: bool,
+    /// Whether an empty part needs no message.
+    is_sparse: bool,
 }
 
 // SAFETY: its addresses are those of `Data`, which any thread may use.
-unsafe impl Send for Brief {}
+unsafe impl Send for Brief<'_> {}
 
 /// The ranks that are sent to or received from, this one among them perhaps, and where the bytes of each are.
-struct Side {
+struct Side<'a> {
     ranks: Range<usize>,
     base: *mut u8,
     stride: isize,
+    /// Uneven parts. If there are any, they count instead.
+    listed: &'a [Data],
 }
 
-impl Side {
+impl<'a> Side<'a> {
     /// The same bytes for each of `ranks`, if they are `len` adjacent ones or there are no ranks.
     #[inline(always)]
     fn whole(view: View, len: usize, ranks: Range<usize>) -> Option<Self> {
         let qualifies = view.layout().is_none() && view.len() == len;
-        (qualifies || ranks.is_empty()).then_some(Self { ranks, base: view.base(), stride: 0 })
+        (qualifies || ranks.is_empty()).then_some(Self { ranks, base: view.base(), stride: 0, listed: &[] })
     }
 
+    /// A part for each of `ranks`, which are all or none.
     #[inline(always)]
-    fn divided(parts: &Parts, len: usize, ranks: Range<usize>) -> Option<Self> {
-        if ranks.is_empty() {
-            return Self::whole(View::EMPTY, len, ranks);
+    fn divided(parts: &'a Parts, len: usize, ranks: Range<usize>) -> Option<Self> {
+        match parts.stride_or_list() {
+            _ if ranks.is_empty() => Self::whole(View::EMPTY, len, ranks),
+            Ok(stride) => Some(Self { stride, ..Self::whole(parts.part(0), len, ranks)? }),
+            Err(listed) => (listed.len() == ranks.len() && listed.iter().all(|part| part.len() <= TINY))
+                .then_some(Self { ranks, base: View::EMPTY.base(), stride: 0, listed }),
         }
-        Some(Self { stride: parts.stride()?, ..Self::whole(parts.part(0), len, ranks)? })
     }
 
     #[inline(always)]
     fn at(&self, rank: usize) -> *mut u8 {
         self.base.wrapping_offset(self.stride.wrapping_mul(rank as isize))
     }
+
+    /// Its parts, unless it borrows them.
+    #[inline(always)]
+    fn detached(self) -> Option<Side<'static>> {
+        let Self { ranks, base, stride, listed } = self;
+        listed.is_empty().then_some(Side { ranks, base, stride, listed: &[] })
+    }
 }
 
 impl Collective {
     /// Its fast path, if it has one.
     #[inline(always)]
-    pub fn as_brief(&self, topology: &Topology) -> Option<Brief> {
+    pub fn as_brief(&self, topology: &Topology) -> Option<Brief<'_>> {
         if topology.hosts().is_some()
             || topology.remote_size().is_some()
             || !is_direct(&topology.everyone(), TINY)
@@ -99,9 +114,10 @@ impl Collective {
                 whole(from.view(), from.len(), 0..size)?,
                 divided(into, from.len(), 0..size)?,
             ),
-            Self::Alltoall { from: Some(from), into } if into.is_even() => {
-                let len = into.part(0).len();
-                Brief::moving(len, divided(from, len, 0..size)?, divided(into, len, 0..size)?)
+            Self::Alltoall { from: Some(from), into } if from.is_even() == into.is_even() => {
+                let len = if into.is_even() { into.part(0).len() } else { 0 };
+                let brief = Brief::moving(len, divided(from, len, 0..size)?, divided(into, len, 0..size)?)?;
+                Some(Brief { is_sparse: !into.is_even(), ..brief })
             }
             Self::Reduce { from, into, op, root } => {
                 // A tree folds outwards from its root, which is from the left only in these cases.
@@ -131,10 +147,18 @@ impl Collective {
     }
 }
 
-impl Brief {
+impl<'a> Brief<'a> {
     #[inline(always)]
-    fn moving(len: usize, from: Side, into: Side) -> Option<Self> {
-        (len <= TINY).then_some(Self { from, into, len, kernel: None, relay: None, is_exclusive: false })
+    fn moving(len: usize, from: Side<'a>, into: Side<'a>) -> Option<Self> {
+        (len <= TINY).then_some(Self {
+            from,
+            into,
+            len,
+            kernel: None,
+            relay: None,
+            is_exclusive: false,
+            is_sparse: false,
+        })
     }
 
     #[inline(always)]
@@ -148,20 +172,27 @@ impl Brief {
         let (op, len) = (op.as_predefined()?, from.len());
         let (from, into) = (Side::whole(from.view(), len, targets)?, Side::whole(into.view(), len, sources)?);
         let is_whole = len <= LONGEST_FOLDED && (len == op.unit || len.is_multiple_of(op.unit));
-        is_whole.then_some(Self {
-            from,
-            into,
-            len,
-            kernel: Some(op.kernel),
-            relay: None,
-            is_exclusive: false,
-        })
+        Self::moving(len, from, into)
+            .filter(|_| is_whole)
+            .map(|brief| Self { kernel: Some(op.kernel), ..brief })
     }
 
     #[inline(always)]
     fn view(&self, start: *mut u8) -> View<'_> {
         // SAFETY: every caller's `start` has so many bytes. Those of `Data` are valid until its collective ends.
         unsafe { View::from_raw(start, self.len) }
+    }
+
+    #[inline(always)]
+    fn part(&self, side: &Side<'a>, rank: usize) -> View<'_> {
+        side.listed.get(rank).map_or_else(|| self.view(side.at(rank)), Data::view)
+    }
+
+    /// The same for a nonblocking call, which can neither borrow nor send again after it has received.
+    #[inline(always)]
+    pub fn detached(self) -> Option<Brief<'static>> {
+        let (from, into) = (self.from.detached()?, self.into.detached()?);
+        self.relay.is_none().then_some(Brief { kernel: self.kernel, ..Brief::moving(self.len, from, into)? })
     }
 
     /// The destination and the bytes of its one message, if sending that is all there is to do.
@@ -186,7 +217,10 @@ impl Brief {
     #[inline(always)]
     pub fn send(&self, me: usize, mut send: impl FnMut(usize, View)) {
         for to in self.from.ranks.clone().filter(|&to| to != me) {
-            send(to, self.view(self.from.at(to)));
+            let part = self.part(&self.from, to);
+            if !(self.is_sparse && part.is_empty()) {
+                send(to, part);
+            }
         }
     }
 
@@ -206,53 +240,72 @@ impl Brief {
         flush: impl FnOnce(),
         relay: impl FnOnce(usize, View),
     ) -> Result<(), Box<Error>> {
-        let (mut spare, mut mismatch) = ([[0u8; LONGEST_FOLDED]; 2], None);
+        let mut mismatch = None;
+        if let Some(kernel) = self.kernel {
+            self.fold(
+                me,
+                kernel,
+                #[inline(always)]
+                |rank, into| note_length(&mut mismatch, rank, recv(rank, into), self.len),
+                flush,
+                relay,
+            );
+        } else {
+            for rank in self.into.ranks.clone().filter(|&rank| rank != me) {
+                let part = self.part(&self.into, rank);
+                if !(self.is_sparse && part.is_empty()) {
+                    note_length(&mut mismatch, rank, recv(rank, part), part.len());
+                }
+            }
+            if self.into.ranks.contains(&me) {
+                let (own, place) = (self.part(&self.from, me), self.part(&self.into, me));
+                place.copy_from(own);
+                note_length(&mut mismatch, me, own.len(), place.len());
+            }
+            flush();
+        }
+        mismatch.as_ref().map_or(Ok(()), |error| Err(Box::new(*error)))
+    }
+
+    #[inline(always)]
+    fn fold(
+        &self,
+        me: usize,
+        kernel: Kernel,
+        mut fetch: impl FnMut(usize, View),
+        flush: impl FnOnce(),
+        relay: impl FnOnce(usize, View),
+    ) {
+        let mut spare = [[0u8; LONGEST_FOLDED]; 2];
         let [total, incoming] = spare.each_mut().map(|bytes| bytes.as_mut_ptr());
         let (own, first) = (self.from.at(me), self.into.ranks.start);
         // The operands that are still to be folded.
         let (mut left, mut right) = (own, own);
         for rank in self.into.ranks.clone() {
-            let place = match self.kernel {
-                None => self.into.at(rank),
-                Some(_) if rank == first => total,
-                Some(kernel) => {
-                    left = if rank == first + 1 {
-                        right
-                    } else {
-                        // SAFETY: all are valid for `len` bytes, and the result is an operand or overlaps none.
-                        unsafe { kernel(left, right, total, self.len) };
-                        total
-                    };
-                    incoming
-                }
-            };
-            right = if rank == me { own } else { place };
+            if rank > first + 1 {
+                // SAFETY: all are valid for `len` bytes, and the result is an operand or overlaps none.
+                unsafe { kernel(left, right, total, self.len) };
+                right = total;
+            }
+            let place = if rank == first { total } else { incoming };
+            (left, right) = (right, if rank == me { own } else { place });
             if rank != me {
-                note_length(&mut mismatch, rank, recv(rank, self.view(place)), self.len);
-            } else if self.kernel.is_none() {
-                self.view(place).copy_from(self.view(own));
+                fetch(rank, self.view(place));
             }
         }
         flush();
         let result = if self.is_exclusive { incoming } else { self.into.base };
-        match (self.kernel, self.into.ranks.len()) {
-            (None, _) | (_, 0) => {}
-            (Some(_), 1) => self.view(self.into.base).copy_from(self.view(right)),
+        match self.into.ranks.len() {
+            0 => {}
+            1 => self.view(result).copy_from(self.view(right)),
             // SAFETY: as above.
-            (Some(kernel), _) => unsafe { kernel(left, right, result, self.len) },
+            _ => unsafe { kernel(left, right, result, self.len) },
+        }
+        if self.is_exclusive {
+            self.view(self.into.base).copy_from(self.view(left));
         }
         if let Some(next) = self.relay {
-            if self.is_exclusive {
-                self.view(self.into.base).copy_from(self.view(left));
-            }
             relay(next, self.view(result));
         }
-        mismatch.as_ref().map_or(Ok(()), |error| Err(Box::new(*error)))
-    }
-
-    /// Whether it sends again after it has received, as only a scan does.
-    #[inline(always)]
-    pub fn relays(&self) -> bool {
-        self.relay.is_some()
     }
 }

@@ -95,18 +95,15 @@ impl Parts {
     /// The number of uneven parts.
     #[inline]
     pub(crate) fn count(&self) -> Option<usize> {
-        match &self.0 {
-            Split::Even { .. } => None,
-            Split::Uneven(parts) => Some(parts.len()),
-        }
+        self.stride_or_list().err().map(<[Data]>::len)
     }
 
-    /// The distance between even parts.
+    /// The distance between even parts, or else the uneven ones.
     #[inline(always)]
-    pub(crate) fn stride(&self) -> Option<isize> {
-        match self.0 {
-            Split::Even { stride, .. } => Some(stride),
-            Split::Uneven(_) => None,
+    pub(crate) fn stride_or_list(&self) -> Result<isize, &[Data]> {
+        match &self.0 {
+            Split::Even { stride, .. } => Ok(*stride),
+            Split::Uneven(parts) => Err(parts),
         }
     }
 

@@ -55,11 +55,14 @@ impl Drop for Share {
 }
 
 impl Pool {
+    fn has_room(&self, ledger: &Ledger, len: usize) -> bool {
+        self.address.0 == BUFFER_AUTOMATIC || len <= self.size - ledger.used
+    }
+
     fn share(self: &Arc<Self>, len: usize) -> Result<Share> {
         let mut ledger = self.ledger.lock();
-        let fits = self.address.0 == BUFFER_AUTOMATIC || len <= self.size - ledger.used;
         ensure!(
-            fits,
+            self.has_room(&ledger, len),
             ERR_BUFFER,
             "the message has {len} bytes, but the attached buffer has {} free",
             self.size - ledger.used
@@ -105,12 +108,17 @@ impl Attachment {
 }
 
 fn send(data: Data, to: Option<Envelope>, comm: Ref<Comm>) -> Result {
-    if to.is_none() {
-        return Ok(());
-    }
+    let Some(envelope) = to else { return Ok(()) };
     let pool = comm.attachment.pool().or_else(|| PROCESS.pool());
     let pool =
         pool.ok_or_else(|| Error::new(ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first"))?;
+    // What the transport takes at once needs no copy.
+    let has_room = pool.has_room(&pool.ledger.lock(), data.len);
+    if let Some(run) = data.as_run().filter(|_| has_room)
+        && sendi_runtime::with(|pml| pml.try_send(envelope, run))?
+    {
+        return Ok(());
+    }
     let share = pool.share(data.len).or_else(|_| {
         sendi_runtime::progress()?;
         pool.share(data.len)

@@ -147,13 +147,19 @@ impl Data {
         unsafe { self.datatype.layout.unpack(self.base.pointer(), 0, &from[..self.len]) }
     }
 
+    /// The bytes to read, if they are adjacent.
+    pub fn as_run<'call>(self) -> Option<&'call [u8]> {
+        let start = self.base.offset(self.datatype.layout.run_offset(self.count)?);
+        bytes(start, self.len, "buf").ok().map(|bytes| &*bytes)
+    }
+
     pub fn packed(self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let short =
             |_| Error::new(ERR_NO_MEM, format!("there is no memory for a copy of {} bytes", self.len));
         bytes.try_reserve_exact(self.len).map_err(short)?;
-        if let Some(offset) = self.datatype.layout.run_offset(self.count) {
-            bytes.extend_from_slice(self::bytes(self.base.offset(offset), self.len, "buf")?);
+        if let Some(run) = self.as_run() {
+            bytes.extend_from_slice(run);
         } else {
             bytes.resize(self.len, 0);
             self.pack(&mut bytes);

@@ -75,7 +75,7 @@ fn exchange(call: &Call, comm: &Comm, tag: i32, brief: &Brief) -> Result<(), Box
 /// stored when it is [finished](Self::finish).
 pub struct Started {
     /// `None` once it is finished.
-    brief: Option<Brief>,
+    brief: Option<Brief<'static>>,
     me: usize,
     sends: SmallVec<[Request; 2]>,
     /// In the order of their sources.
@@ -86,7 +86,7 @@ pub struct Started {
 }
 
 impl Started {
-    pub(super) fn new(comm: &Comm, tag: i32, brief: Brief) -> Result<Self, Error> {
+    pub(super) fn new(comm: &Comm, tag: i32, brief: Brief<'static>) -> Result<Self, Error> {
         let (me, mut sends, mut receives) = (comm.rank(), SmallVec::new(), SmallVec::new());
         let (sources, len) = brief.sources(me);
         let mut inbox = vec![0; comm.size() * len];

@@ -85,7 +85,7 @@ pub fn start<T: Send + 'static>(comm: &Comm, collective: Collective, keep: T) ->
 /// The fast path of [`start`], or `None` if the collective does not qualify. It must be finished.
 #[inline]
 pub fn start_briefly(comm: &Comm, collective: &Collective) -> Option<Result<Started>> {
-    let brief = collective.as_brief(comm.topology()).filter(|brief| !brief.relays())?;
+    let brief = collective.as_brief(comm.topology())?.detached()?;
     Some(Started::new(comm, take_tag(comm, collective), brief))
 }
 
