@@ -1,7 +1,7 @@
 //! Sorts keys that are spread over all ranks, so that each rank ends with one stretch of the whole order.
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sendi::op::{Max, Sum};
 use sendi::{Communicator, Result};
 
@@ -19,7 +19,7 @@ fn sort(world: &Communicator, mut keys: Vec<u64>) -> Result<Vec<u64>> {
     let splitters = all_samples.iter().step_by(size).skip(1);
     let cuts = splitters.map(|splitter| keys.partition_point(|key| key < splitter));
     let cuts = Vec::from_iter([0].into_iter().chain(cuts).chain([keys.len()]));
-    let leaving = Vec::from_iter(cuts.windows(2).map(|cut| cut[1] - cut[0]));
+    let leaving = Vec::from_iter(cuts.array_windows().map(|[start, end]| end - start));
     let mut arriving = vec![0; size];
     world.alltoall(&leaving, &mut arriving)?;
 

@@ -146,9 +146,11 @@ pub fn beats_two_copies() -> bool {
     // SAFETY: `to` outlives the copies, and is not otherwise used during them.
     let here = unsafe { Region::new(to.as_mut_ptr(), to.len()) };
     let best_time = |copy: &dyn Fn() -> bool| {
-        let times = (0..4)
-            .map(|_| Some(Instant::now()).filter(|_| copy()).map_or(Duration::MAX, |start| start.elapsed()));
-        times.min().unwrap_or(Duration::MAX)
+        let time = |_| {
+            let start = Instant::now();
+            copy().then(|| start.elapsed())
+        };
+        (0..4).filter_map(time).min().unwrap_or(Duration::MAX)
     };
     let own = std::process::id().into();
     let kernel =

@@ -44,7 +44,7 @@ impl Doorbell {
         // PAIR(knock), here and below.
         let mut bits = self.knocks.swap(0, AcqRel);
         let lowest = std::iter::from_fn(move || {
-            let bit = (bits != 0).then(|| bits.trailing_zeros() as usize);
+            let bit = bits.lowest_one().map(|bit| bit as usize);
             bits &= bits.wrapping_sub(1);
             bit
         });

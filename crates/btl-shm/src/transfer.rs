@@ -64,7 +64,7 @@ impl Job {
             (halves(word).0 < halves(word).1).then(|| if from_back { word - (1 << 32) } else { word + 1 })
         };
         // PAIR(job-posted): a claim sees the description of the job that it is a claim on.
-        let (first, end) = halves(self.unclaimed.fetch_update(AcqRel, Acquire, shrink).ok()?);
+        let (first, end) = halves(self.unclaimed.try_update(AcqRel, Acquire, shrink).ok()?);
         Some(if from_back { end - 1 } else { first })
     }
 

@@ -25,7 +25,7 @@ impl Address {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("plain data always encodes")
+        postcard::to_vec(self).expect("plain data always encodes")
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {

@@ -232,7 +232,7 @@ impl Rails {
         Link {
             endpoint: Endpoint(at as u32),
             id: connection.as_ref().map_or(0, |connection| connection.id),
-            rail: connection.as_ref().map(|connection| connection.interface.clone()).unwrap_or_default(),
+            rail: connection.as_ref().map_or_default(|connection| connection.interface.clone()),
             bandwidth: meter.as_ref().map_or(stated, |meter| meter.bandwidth()),
             sendi_limit: Some(FRAGMENT_LIMIT),
             fragment_limit: FRAGMENT_LIMIT,

@@ -55,7 +55,7 @@ mod tests {
     use std::collections::VecDeque;
 
     use rand::rngs::SmallRng;
-    use rand::{Rng, SeedableRng};
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
 

@@ -124,7 +124,7 @@ impl Settings {
 
 fn unknown(name: &str, declared: &[Setting]) -> BadSetting {
     let nearest = declared.iter().min_by_key(|setting| strsim::damerau_levenshtein(name, setting.name));
-    let guess = nearest.map(|setting| format!(" (the nearest is {})", setting.name)).unwrap_or_default();
+    let guess = nearest.map_or_default(|setting| format!(" (the nearest is {})", setting.name));
     BadSetting(format!("{name} is not a setting{guess}: correct or unset it; `sendi info` lists them all"))
 }
 

@@ -47,7 +47,7 @@ async fn bruck<P: Port>(team: &mut Team<'_, P>, from: &Parts, into: &Parts) {
     let (parts, bundles) = (Scratch::new(size * len), Scratch::new(size * len));
     let part = |distance| parts.view().chunk(distance, len);
     (0..size).for_each(|distance| team.keep(from.part((me + distance) % size), part(distance)));
-    for bit in 0..=(size - 1).ilog2() {
+    for bit in 0..(size - 1).bit_width() {
         let hop = 1 << bit;
         let moving = || (hop..size).filter(|distance| distance & hop != 0).enumerate();
         let bundle_len = moving().count() * len;

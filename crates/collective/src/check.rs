@@ -9,7 +9,7 @@ impl Collective {
         let between_groups = topology.remote_size().is_some();
         let peers = topology.remote_size().unwrap_or(topology.size());
         let in_place =
-            |used: bool, allowed: bool| require(!used || allowed && !between_groups, Error::InPlace);
+            |used: bool, allowed: bool| (!used || allowed && !between_groups).ok_or(Error::InPlace);
         match self {
             Self::Barrier => Ok(()),
             Self::Broadcast { root, .. } => is_root(*root, topology).map(drop),
@@ -38,7 +38,7 @@ impl Collective {
             Self::Exchange { to, from } => to
                 .iter()
                 .chain(from)
-                .try_for_each(|&(rank, _)| require(rank < peers, Error::Rank { rank, size: peers })),
+                .try_for_each(|&(rank, _)| (rank < peers).ok_or(Error::Rank { rank, size: peers })),
             Self::Allreduce { from, into, op } | Self::Scan { from, into, op } => operands(from, into, op),
             Self::Exscan { from, op, .. } if topology.rank() == 0 => whole(from.len(), op),
             Self::Exscan { from, into, op } => operands(from, into, op),
@@ -47,18 +47,13 @@ impl Collective {
             }
             Self::ReduceScatter { from, into, shares: Some(shares), op } => {
                 let (found, expected) = (shares.len(), topology.size());
-                require(found == expected, Error::PartCount { found, expected })?;
+                (found == expected).ok_or(Error::PartCount { found, expected })?;
                 shares.iter().try_for_each(|&share| whole(share, op))?;
                 length(from, shares.iter().fold(0, |sum, share| share.saturating_add(sum)))?;
                 length(into, shares[topology.rank()])
             }
         }
     }
-}
-
-#[inline]
-fn require(holds: bool, otherwise: Error) -> Result<(), Error> {
-    if holds { Ok(()) } else { Err(otherwise) }
 }
 
 #[inline]
@@ -74,17 +69,17 @@ fn is_root(root: Root, topology: &Topology) -> Result<bool, Error> {
 #[inline]
 fn one_each(parts: &Parts, expected: usize) -> Result<(), Error> {
     let found = parts.count().unwrap_or(expected);
-    require(found == expected, Error::PartCount { found, expected })
+    (found == expected).ok_or(Error::PartCount { found, expected })
 }
 
 #[inline]
 fn length(data: &Data, expected: usize) -> Result<(), Error> {
-    require(data.len() == expected, Error::Length { found: data.len(), expected })
+    (data.len() == expected).ok_or(Error::Length { found: data.len(), expected })
 }
 
 #[inline]
 fn whole(len: usize, op: &Op) -> Result<(), Error> {
-    require(len.is_multiple_of(op.unit()), Error::Ragged { len, unit: op.unit() })
+    (len.is_multiple_of(op.unit())).ok_or(Error::Ragged { len, unit: op.unit() })
 }
 
 #[inline]

@@ -59,7 +59,7 @@ async fn by_doubling<P: Port>(team: &mut Team<'_, P>, data: Operands<'_>) {
     let incoming = Scratch::new(data.len());
     let mut batch = Batch::<P>::new();
     let mut prefix = data.from;
-    for level in 0..=(size - 1).ilog2() {
+    for level in 0..(size - 1).bit_width() {
         let distance = 1 << level;
         if me + distance < size {
             parcel::start_send(team, &mut batch, me + distance, prefix).await;

@@ -121,7 +121,7 @@ pub struct Team<'a, P> {
 }
 
 /// Requests in flight, each receive with its source and expected length.
-pub type Batch<P> = SmallVec<[(<P as Port>::Request, Option<(usize, usize)>); 16]>;
+pub type Batch<P> = SmallVec<(<P as Port>::Request, Option<(usize, usize)>), 16>;
 
 impl<P> Link<'_, P> {
     #[inline]

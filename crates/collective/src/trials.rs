@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sendi_layout::Layout;
 
 use crate::{Collective, Data, Op, Operator, Parts, Root, Scalar};

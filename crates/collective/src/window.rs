@@ -45,7 +45,7 @@ fn slot(ranks: usize, op: &Op) -> usize {
 /// Every member's stage, unless this rank could not map them all.
 struct Window {
     own: Data,
-    stages: Option<SmallVec<[Data; 8]>>,
+    stages: Option<SmallVec<Data, 8>>,
 }
 
 impl Window {

@@ -51,7 +51,7 @@ pub enum Note {
 impl Note {
     /// The datagram.
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("plain data")
+        postcard::to_vec(self).expect("plain data")
     }
 
     /// `None` if the bytes are no note.

@@ -52,7 +52,7 @@ impl Picture<'_> {
                 self.sample("never completed:", rank, &snapshot.pending, &[], naming),
                 self.sample("never waited for:", rank, &snapshot.untaken, &[], naming),
             ];
-            Some(format!("left behind{}", lines.concat())).filter(|_| lines.iter().any(|it| !it.is_empty()))
+            lines.iter().any(|it| !it.is_empty()).then(|| format!("left behind{}", lines.concat()))
         })
     }
 

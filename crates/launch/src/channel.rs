@@ -40,7 +40,7 @@ impl Channel {
     }
 
     pub fn send(&mut self, message: &impl Serialize) {
-        let bytes = postcard::to_stdvec(message).expect("every message can be serialized");
+        let bytes = postcard::to_vec(message).expect("every message can be serialized");
         self.outbox.extend(&(bytes.len() as u32).to_le_bytes());
         self.outbox.extend(&bytes);
     }

@@ -91,7 +91,7 @@ impl Shape {
         let offset = first.offset;
         let alike = merged.iter().all(|shape| shape.is_like(first));
         let stride = second.offset.wrapping_sub(offset);
-        if alike && merged.windows(2).all(|pair| pair[1].offset.wrapping_sub(pair[0].offset) == stride) {
+        if alike && merged.array_windows().all(|[one, next]| next.offset.wrapping_sub(one.offset) == stride) {
             return first.repeated(merged.len(), stride);
         }
         let depth = deeper(merged.iter().map(|shape| shape.depth).fold(0, u16::max))?;

@@ -38,7 +38,7 @@ pub fn check_running() -> Result {
         Error::new(ERR_OTHER, format!("called {when}"))
     }
     // Relaxed: each table orders access to its own objects.
-    if RUNNING.load(Ordering::Relaxed) { Ok(()) } else { Err(not_running()) }
+    RUNNING.load(Ordering::Relaxed).ok_or_else(not_running)
 }
 
 pub fn init(_argc: *mut i32, _argv: *mut *mut *mut c_char) -> Result {

@@ -162,7 +162,7 @@ impl Client {
 
     fn expect(&mut self, request: &Request, expected: &Reply) -> Result<(), Error> {
         let reply = self.connection.call(request)?;
-        if reply == *expected { Ok(()) } else { Err(unexpected(&reply)) }
+        (reply == *expected).ok_or_else(|| unexpected(&reply))
     }
 }
 

@@ -13,7 +13,7 @@ pub const KEY: &str = "PMI_process_mapping";
 
 /// The host of each of `size` ranks; `None` if the text is no mapping.
 pub fn parse(text: &str, size: u32) -> Option<Vec<u32>> {
-    let blocks = text.strip_prefix("(vector,(")?.strip_suffix("))")?.split("),(").map(|block| {
+    let blocks = text.strip_circumfix("(vector,(", "))")?.split("),(").map(|block| {
         let numbers: Vec<u32> = block.split(',').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let [first, hosts, each] = numbers.try_into().ok()?;
         (hosts > 0 && each > 0).then_some((first..first.checked_add(hosts)?, each as usize))

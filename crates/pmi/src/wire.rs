@@ -118,8 +118,8 @@ impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Init { keeper, cores } => {
-                let cores = cores.map(|count| format!(" cores={count}")).unwrap_or_default();
-                let keeper = keeper.map(|pid| format!(" keeper={pid}")).unwrap_or_default();
+                let cores = cores.map_or_default(|count| format!(" cores={count}"));
+                let keeper = keeper.map_or_default(|pid| format!(" keeper={pid}"));
                 writeln!(f, "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1{keeper}{cores}")
             }
             Self::Maxes => writeln!(f, "cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024"),

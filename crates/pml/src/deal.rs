@@ -25,7 +25,7 @@ const RETRIAL: f64 = 64.0 * LEAST_PIECE as f64;
 /// A send with bytes that no rail has yet.
 struct Deal {
     request: Request,
-    rails: SmallVec<[(Route, Key); 2]>,
+    rails: SmallVec<(Route, Key), 2>,
     left: Range<usize>,
 }
 
@@ -68,7 +68,7 @@ impl Dealer {
         self.dealt < LARGEST_WINDOW
     }
 
-    pub fn add(&mut self, request: Request, rails: SmallVec<[(Route, Key); 2]>, len: usize) {
+    pub fn add(&mut self, request: Request, rails: SmallVec<(Route, Key), 2>, len: usize) {
         let fastest = rails.iter().map(|(route, _)| route.bandwidth).max().unwrap_or(1);
         for (route, _) in &rails {
             let could_carry = len as f64 * f64::from(route.bandwidth) / f64::from(fastest);

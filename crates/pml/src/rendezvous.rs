@@ -38,7 +38,7 @@ pub struct Stripes {
 /// What the transports hold of requests' buffers. A request completes only once it has nothing here.
 #[derive(Default)]
 pub struct Loans {
-    keys: FxHashMap<Request, SmallVec<[(Route, Key); 1]>>,
+    keys: FxHashMap<Request, SmallVec<(Route, Key), 1>>,
     transfers: FxHashMap<u64, (Request, Route, usize)>,
     last_token: u64,
 }
@@ -60,8 +60,8 @@ impl Pml {
             (&[route], None) if route.get && kind == Kind::Offer => self.expose(request, route, Access::Read),
             _ => None,
         };
-        let mut body = SmallVec::<[u8; 64]>::from_slice(bytemuck::cast_slice(key.as_slice()));
-        body.extend_from_slice(bytes_of(&long));
+        let mut body = SmallVec::<u8, 64>::from(bytemuck::cast_slice::<_, u8>(key.as_slice()));
+        body.extend(bytes_of(&long));
         let head = Head::new(kind, 0).numbered(self.state.peers.get(rank).next_out);
         let sent = self.emit_anywhere(rank, head, &body);
         if sent {
@@ -86,8 +86,7 @@ impl Pml {
             return self.settle(request);
         }
         let routes = &self.state.peers.get(rank).routes;
-        let (bulk, is_large) =
-            (SmallVec::<[Route; 2]>::from_slice(&routes.bulk), offer.len > routes.eager_limit);
+        let (bulk, is_large) = (SmallVec::<Route, 2>::from(&routes.bulk[..]), offer.len > routes.eager_limit);
         let room = routes.eager.iter().map(|route| route.fragment_limit).min().unwrap_or(0);
         if let Some(key) = offer.key
             && let Some(route) = bulk.iter().find(|route| route.get && route.rail == key.rail)
@@ -113,7 +112,7 @@ impl Pml {
         let peer = self.state.peers.get(rank);
         let key_for =
             |route: &Route| keys.iter().find(|key| route.put && key.rail == route.rail).map(|key| key.key());
-        let keyed: SmallVec<[(Route, Key); 2]> =
+        let keyed: SmallVec<(Route, Key), 2> =
             peer.routes.bulk.iter().filter_map(|route| Some((*route, key_for(route)?))).collect();
         // A lone rail may only be the first to have connected, and a slow one.
         let awaits_rails = matches!(keyed[..], [(only, _)] if only.shares_keys)
@@ -123,7 +122,7 @@ impl Pml {
             peer.dealer.get_or_insert_default().add(request, keyed, unsent.end);
             return self.deal(rank);
         }
-        let shares: SmallVec<[_; 2]> = stripe::split(&peer.routes, unsent.clone()).collect();
+        let shares: SmallVec<_, 2> = stripe::split(&peer.routes, unsent.clone()).collect();
         if unsent.start > 0 {
             self.transports.of(&shares[0].0).counters.count(Path::Copy, unsent.start);
         }

@@ -172,7 +172,7 @@ impl RailKey {
     }
 
     pub fn all_in(bytes: &[u8]) -> impl Iterator<Item = Self> {
-        bytes.chunks_exact(size_of::<Self>()).map(bytemuck::pod_read_unaligned)
+        bytes.as_chunks::<{ size_of::<Self>() }>().0.iter().map(|key| bytemuck::pod_read_unaligned(key))
     }
 }
 

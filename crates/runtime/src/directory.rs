@@ -31,7 +31,7 @@ impl Launcher {
         let Some(client) = &mut self.client else { return Ok(()) };
         let card: Card =
             (VERSION.into(), transports.iter().map(|it| (it.name.into(), it.btl.address())).collect());
-        client.put(&key_of(client.rank()), &postcard::to_stdvec(&card).expect("plain data"))?;
+        client.put(&key_of(client.rank()), &postcard::to_vec(&card).expect("plain data"))?;
         client.enter_barrier()?;
         client.leave_barrier()
     }

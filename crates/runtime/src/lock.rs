@@ -121,8 +121,8 @@ impl<T> BiasedLock<T> {
 
     #[cold]
     fn unlock_mutex(&self) {
-        // SAFETY: `lock_mutex` leaked this thread's guard.
-        let mut history = unsafe { self.mutex.make_guard_unchecked() };
+        // SAFETY: `lock_mutex` leaked this thread's guard, which has no state.
+        let mut history = unsafe { self.mutex.make_guard_unchecked(Default::default()) };
         if history.streak >= history.streak_needed {
             self.bias(&mut history);
         }

@@ -313,7 +313,7 @@ impl Open {
         };
         // An error here means that the library has been finalized, and holds no buffer any more.
         if let Ok(None) = runtime::wait_until_deadline(self.call, Instant::now() + grace, drained) {
-            let place = self.call.location.map(|at| format!(" at {at}")).unwrap_or_default();
+            let place = self.call.location.map_or_default(|at| format!(" at {at}"));
             let cause = format!("{failure} in the scope{place}, while a peer had yet to finish a message");
             runtime::abort(status, &cause);
         }

@@ -64,7 +64,7 @@ impl Communicator {
 }
 
 fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Vec<u8>> {
-    postcard::to_stdvec(value)
+    postcard::to_vec(value)
         .map_err(|cause| Error::Value(format!("cannot serialize a `{}`: {cause}", type_name::<V>())))
 }
 

@@ -1,6 +1,8 @@
 //! Collectives between real processes.
 #![allow(unsafe_code)]
 
+use std::assert_matches;
+
 use sendi::op::{Custom, Max, Sum};
 use sendi::raw::runtime::{self, Call};
 use sendi::raw::{Comm, collective};
@@ -224,7 +226,7 @@ fn misuse_is_an_error(world: &Communicator) -> Result<()> {
     assert!(refusal(world.allgatherv(&0, &mut [0; 2], &[1, 2])).contains("add up to 3"));
     assert!(refusal(world.allgatherv(&0, &mut [0; 2], &[2])).contains("one for each"));
     let disagreeing = world.allreduce_in_place(&mut vec![0; 1 + world.rank()], Sum);
-    assert!(matches!(disagreeing, Err(Error::Collective(_))));
+    assert_matches!(disagreeing, Err(Error::Collective(_)));
     assert_eq!(world.allreduce_value(1, Sum)?, 2);
     Ok(())
 }

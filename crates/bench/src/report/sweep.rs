@@ -21,7 +21,7 @@ pub fn text(format: Format, sweep: &Sweep) -> Result<String> {
         Format::Csv => {
             text += "series,bytes,median_ns,p99_ns,samples,btl,path,share,inline\n";
             for (name, Point { bytes, median_ns, p99_ns, samples, btl, path, share, inline }) in points {
-                let inline = inline.map(|inline| inline.to_string()).unwrap_or_default();
+                let inline = inline.map_or_default(|inline| inline.to_string());
                 writeln!(
                     text,
                     "{name},{bytes},{median_ns:.1},{p99_ns:.1},{samples},{btl},{path},{share:.3},{inline}"

@@ -181,7 +181,7 @@ impl Cell {
                 comm.send(outgoing, 0, PING)?;
             }
         }
-        Ok(sent.windows(2).skip(LEAD_IN).map(|pair| pair[1] - pair[0]).collect())
+        Ok(sent.array_windows().skip(LEAD_IN).map(|&[one, next]| next - one).collect())
     }
 
     fn point(&mut self, routes: &RouteNames) -> Point {

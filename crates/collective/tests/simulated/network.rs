@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sendi_collective::{Collective, Data, Error, Port, STAGE_BYTES, Ticket, Topology, View};
 use sendi_layout::Layout;
 

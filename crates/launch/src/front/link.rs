@@ -102,7 +102,7 @@ impl Link {
         if stage == Stage::Dialling && status == COMMAND_NOT_FOUND {
             cause += "; install sendi at that path there, or name its path with --remote-sendi";
         }
-        if stage == Stage::Finished { Ok(()) } else { Err(failure(&host, stage, cause)) }
+        (stage == Stage::Finished).ok_or_else(|| failure(&host, stage, cause))
     }
 
     fn failure(&self, cause: impl Display) -> Failure {

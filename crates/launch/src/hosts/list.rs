@@ -93,7 +93,7 @@ fn split_count(word: &str) -> Result<(&str, Option<&str>), String> {
         Some((name, count)) if !is_ipv6(word) && !word.ends_with(']') => (name, Some(count)),
         _ => (word, None),
     };
-    let bracketed = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
+    let bracketed = name.strip_circumfix('[', ']');
     let name = bracketed.filter(|name| is_ipv6(name)).unwrap_or(name);
     let is_plain = |part: &str| !part.starts_with('-') && is_made_of_name_characters(part);
     if name.len() > 255 || name.starts_with('-') || !(is_ipv6(name) || name.splitn(2, '@').all(is_plain)) {

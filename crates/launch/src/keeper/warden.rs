@@ -24,7 +24,7 @@ pub fn guard() -> io::Result<()> {
     birth.arrange(&mut command);
     let exit = command.status()?;
     sweep();
-    if exit.success() { Ok(()) } else { Err(io::Error::other(format!("its keeper {}", describe(exit).1))) }
+    exit.success().ok_or_else(|| io::Error::other(format!("its keeper {}", describe(exit).1)))
 }
 
 /// Kills every descendant. The caller is a subreaper, so each generation becomes its children in turn.

@@ -1,7 +1,7 @@
 //! The queue against a vector that is searched from the front.
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::Queue;
 use crate::{ANY_SOURCE, ANY_TAG, Envelope};

@@ -1,7 +1,7 @@
 //! Ranks that act at random, and the plain matcher that says what each should have seen.
 
 use rand::rngs::SmallRng;
-use rand::{Rng, RngCore, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng};
 use sendi_btl::Rank;
 use sendi_pml::{
     ANY_SOURCE, ANY_TAG, Config, Counters, Envelope, Immediate, Message, Mode, Outcome, Pml, Request,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use sendi_btl::{
     Access, Armed, Body, Btl, Endpoint, Error, Flow, Key, LatencyClass, Link, Rank, Refused, Region, Sink,
     Transfer,

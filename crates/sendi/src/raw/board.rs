@@ -70,10 +70,9 @@ fn set_up(call: &Call, comm: &Comm, collective: &Collective) -> Result<State> {
     } else {
         Loan::borrow(comm.group().member(lender), ticket, Board::bytes(comm.size()))?
     };
+    let Some(loan) = loan else { return Ok(State::Missing) };
     // SAFETY: `make` cleared it for this communicator, and the loan is kept beside the board.
-    Ok(loan.map_or(State::Missing, |loan| {
-        State::Ready(unsafe { Board::new(loan.view().base(), comm.topology()) }, loan)
-    }))
+    Ok(State::Ready(unsafe { Board::new(loan.view().base(), comm.topology()) }, loan))
 }
 
 fn make(comm: &Comm) -> Option<(Loan, Ticket)> {

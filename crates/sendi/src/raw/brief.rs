@@ -17,7 +17,7 @@ pub(super) fn perform(call: &Call, comm: &Comm, tag: i32, brief: Brief) -> Resul
     } else if let Some((rank, into)) = brief.lone_receive() {
         let outcome = sendi_runtime::recv(*call, comm.collective_from(rank, tag), buffer(into));
         let (sent, expected) = (outcome.map_err(boxed)?.len, into.len());
-        if sent == expected { Ok(()) } else { Err(boxed(Mismatch { rank, sent, expected })) }
+        (sent == expected).ok_or_else(|| boxed(Mismatch { rank, sent, expected }))
     } else {
         exchange(call, comm, tag, &{ brief })
     }
@@ -77,9 +77,9 @@ pub struct Started {
     /// `None` once it is finished.
     brief: Option<Brief<'static>>,
     me: usize,
-    sends: SmallVec<[Request; 2]>,
+    sends: SmallVec<Request, 2>,
     /// In the order of their sources.
-    receives: SmallVec<[Request; 2]>,
+    receives: SmallVec<Request, 2>,
     /// A place for each rank's message.
     inbox: Vec<u8>,
     mismatch: Option<sendi_collective::Error>,

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use sendi::raw::Comm;
 use sendi::raw::runtime::{self, Call};
 use sendi::{Any, Communicator, Error, Likeness, Request, Result};
@@ -42,7 +44,7 @@ fn splits_and_subsets_have_the_right_members(world: &Communicator) -> Result<()>
         assert_eq!((world_ranks(&subset), subset.compare(&created)), (vec![3, 0, 1], Likeness::Congruent));
         greet_every_peer(&subset)?;
     }
-    assert!(matches!(half.subset(world.group(), 0), Err(Error::Group(_))));
+    assert_matches!(half.subset(world.group(), 0), Err(Error::Group(_)));
 
     let others = [world.clone(), world.split_by_host()?, world.split(0, -(world.rank() as i64))?, half];
     let likeness = [Likeness::Identical, Likeness::Congruent, Likeness::Similar, Likeness::Unequal];

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use sendi::raw::runtime::{self, Error::Finalized};
 use sendi::{Any, Communicator, Error, Request, Result, Synchronous};
 
@@ -16,7 +18,7 @@ fn a_scope_that_cannot_drain_ends_the_job(world: &Communicator) -> Result<()> {
 
 #[sendi::test(ranks = 2, fails_with = "every call was refused")]
 fn a_call_after_finalize_is_an_error(world: &Communicator) -> Result<()> {
-    assert!(matches!(sendi::init(), Err(Error::Runtime(runtime::Error::AlreadyInitialised))));
+    assert_matches!(sendi::init(), Err(Error::Runtime(runtime::Error::AlreadyInitialised)));
     let (peer, mut byte) = (peer(world), 0u8);
     let [waited, awaited, dropped] = [0; 3].map(|tag| world.irecv_into(vec![0u8], Any, tag).unwrap());
     let results = [

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use sendi::{Any, Communicator, Error, Result, Shared};
 
 use crate::{SIZES, meet, pattern};
@@ -8,12 +10,12 @@ fn a_rank_or_tag_out_of_range_is_refused_and_posts_nothing(world: &Communicator)
     let error = world.send(&0u8, 2, 0).unwrap_err();
     assert_eq!(format!("{error:?}"), "rank 2 is out of range: there are 2 ranks, numbered from 0");
     // These would be the wildcards, if they were narrowed or taken as they are.
-    assert!(matches!(world.recv::<u8>(usize::MAX, 0), Err(Error::Rank { .. })));
-    assert!(matches!(world.probe(1 << 32, 0), Err(Error::Rank { .. })));
-    assert!(matches!(world.recv::<u8>(me, -1), Err(Error::Tag(-1))));
-    assert!(matches!(world.isend(vec![0u8], me, i32::MIN), Err(Error::Tag(_))));
-    assert!(matches!(world.sendrecv(&0u8, 2, &mut 0u8, me, 0), Err(Error::Rank { .. })));
-    assert!(matches!(world.sendrecv(&0u8, me, &mut 0u8, 2, 0), Err(Error::Rank { .. })));
+    assert_matches!(world.recv::<u8>(usize::MAX, 0), Err(Error::Rank { .. }));
+    assert_matches!(world.probe(1 << 32, 0), Err(Error::Rank { .. }));
+    assert_matches!(world.recv::<u8>(me, -1), Err(Error::Tag(-1)));
+    assert_matches!(world.isend(vec![0u8], me, i32::MIN), Err(Error::Tag(_)));
+    assert_matches!(world.sendrecv(&0u8, 2, &mut 0u8, me, 0), Err(Error::Rank { .. }));
+    assert_matches!(world.sendrecv(&0u8, me, &mut 0u8, 2, 0), Err(Error::Rank { .. }));
     world.send(&5u8, me, 0)?;
     assert_eq!(world.recv::<u8>(Any, Any)?.0, [5]);
     Ok(())
@@ -61,7 +63,7 @@ fn a_message_of_the_wrong_type_is_an_error(world: &Communicator) -> Result<()> {
     assert!(partial(world.irecv_into(vec![0f32; 2], 0, 0)?.wait().map(drop)));
     let mut words = [0u32; 2];
     assert!(partial(world.scope(|scope| scope.irecv_into(&mut words, 0, 0).map(drop))));
-    assert!(matches!(world.irecv_into(vec![0u8; 2], 0, 0)?.wait(), Err(Error::Truncated { .. })));
+    assert_matches!(world.irecv_into(vec![0u8; 2], 0, 0)?.wait(), Err(Error::Truncated { .. }));
     let error = world.recv_value::<String>(0, 0).unwrap_err().to_string();
     assert!(error.contains("not a `alloc::string::String`"), "{error}");
     let error = world.irecv_value::<u8>(0, 0)?.wait().unwrap_err().to_string();
@@ -71,5 +73,5 @@ fn a_message_of_the_wrong_type_is_an_error(world: &Communicator) -> Result<()> {
 
 #[test]
 fn an_impossible_shared_buffer_is_an_error() {
-    assert!(matches!(Shared::<u64>::zeroed(usize::MAX), Err(Error::Memory(_))));
+    assert_matches!(Shared::<u64>::zeroed(usize::MAX), Err(Error::Memory(_)));
 }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use sendi::{Any, Communicator, Error, Request, Result, Synchronous};
@@ -118,7 +119,7 @@ fn persistent_requests_start_again_and_guard_their_buffers(world: &Communicator)
             send.buffer()?.copy_from_slice(&pattern(size, round));
             recv.start()?;
             send.start()?;
-            assert!(matches!((recv.buffer(), send.start()), (Err(Error::Argument(_)), Err(_))));
+            assert_matches!((recv.buffer(), send.start()), (Err(Error::Argument(_)), Err(_)));
             sendi::wait_all(&[&send, &recv])?;
             assert_eq!((send.wait()?, recv.wait()?.unwrap().source), (None, peer(world)));
             assert!(*recv.buffer()? == pattern(size, round));

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use sendi::{Communicator, Error, Halo, Result, Shape};
 
 use crate::peer;
@@ -28,7 +30,7 @@ fn runs_keep_their_order_and_a_long_message_stays_inside_them(world: &Communicat
     world.send(&runs.of(&letters)?, 0, 0)?;
     assert_eq!(world.recv::<u8>(0, 0)?.0, b"efa");
     world.send(b"WXYZ", 0, 0)?;
-    assert!(matches!(world.recv_into(&mut runs.of_mut(&mut letters)?, 0, 0), Err(Error::Truncated { .. })));
+    assert_matches!(world.recv_into(&mut runs.of_mut(&mut letters)?, 0, 0), Err(Error::Truncated { .. }));
     assert_eq!(&letters, b"YbcdWXg");
     Ok(())
 }

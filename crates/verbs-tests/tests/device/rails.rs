@@ -1,5 +1,6 @@
 //! Which ports are joined, and by whom.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -62,7 +63,7 @@ fn under_a_keeper_a_silent_link_is_borne_for_half_the_time_out() {
     let start = Instant::now();
     rig.send(&link, 1, 8);
     rig.until("the loss is reported", |rig| !rig.first().inbox.faults.is_empty());
-    assert!(matches!(rig.first().inbox.faults[0], Error::PeerLost { peer: 1, .. }));
+    assert_matches!(rig.first().inbox.faults[0], Error::PeerLost { peer: 1, .. });
     assert!(start.elapsed() > Duration::from_secs(4), "after {:?}", start.elapsed());
 }
 

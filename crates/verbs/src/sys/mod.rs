@@ -66,7 +66,7 @@ impl<T> Drop for Owned<T> {
 /// Checks a call that returns 0 or an error number.
 #[inline]
 fn check(code: c_int, action: &str) -> Result<(), Error> {
-    if code == 0 { Ok(()) } else { Err(failure(action, io::Error::from_raw_os_error(code.abs()))) }
+    (code == 0).ok_or_else(|| failure(action, io::Error::from_raw_os_error(code.abs())))
 }
 
 #[cold]

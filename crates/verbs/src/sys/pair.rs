@@ -245,7 +245,7 @@ fn route(port_num: u8, path: &Path) -> ibv_ah_attr {
         ..Default::default()
     };
     ibv_ah_attr {
-        grh: path.global.map(header).unwrap_or_default(),
+        grh: path.global.map_or_default(header),
         is_global: path.global.is_some().into(),
         dlid: path.lid,
         static_rate: path.pace.code(),

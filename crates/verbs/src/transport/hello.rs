@@ -162,7 +162,7 @@ impl Greeter {
         {
             // Without a route the datagram is as good as lost, and its rail is given up in time.
             let Some(to) = self.route(&path) else { continue };
-            let bytes = postcard::to_stdvec(&hello).expect("plain data");
+            let bytes = postcard::to_vec(&hello).expect("plain data");
             let span = self.outbox.fill(self.next_buffer, bytes.len(), |room| room.copy_from_slice(&bytes));
             let operation = Operation::Datagram { to: &to, pair };
             self.pair.post(Request { operation, payload: Payload::Registered(span), signal: Some(0) })?;

@@ -201,7 +201,7 @@ impl<R: Receiving> Transport<R> {
 impl<R: Receiving> Btl for Transport<R> {
     fn address(&self) -> Vec<u8> {
         let contacts: Vec<_> = self.rails.iter().map(|rail| rail.contact).collect();
-        postcard::to_stdvec(&contacts).expect("plain data")
+        postcard::to_vec(&contacts).expect("plain data")
     }
 
     fn reach(&mut self, peer: Rank) -> Result<Vec<Link>, Error> {

@@ -47,8 +47,10 @@ fn names(shell: &Shell, header: &Path) -> Result<Vec<String>> {
         .filter(|word| !word.is_empty())
         .collect();
     let internal = |name| STATUS_FIELDS.contains(&name) || name == "MPI_H_ABI";
-    let hidden: BTreeSet<_> =
-        words.windows(2).filter(|pair| ["struct", "undef"].contains(&pair[0])).map(|pair| pair[1]).collect();
+    let hidden: BTreeSet<_> = words
+        .array_windows()
+        .filter_map(|&[word, name]| ["struct", "undef"].contains(&word).then_some(name))
+        .collect();
     let public =
         words.iter().filter(|&&name| name.trim_start_matches('P').starts_with("MPI_") && !internal(name));
     Ok(public.filter(|name| !hidden.contains(*name)).map(|&name| name.into()).collect())

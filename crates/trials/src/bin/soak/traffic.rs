@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
 use sendi_launch::{Job, Output, Program};
 
