@@ -103,7 +103,7 @@ impl PeerMemory {
         };
         let (from, to) = if direction == Direction::FromPeer { (there, here) } else { (here, there) };
         // SAFETY: both are valid regions of this length, of different processes.
-        unsafe { to.start().copy_from_nonoverlapping(from.start(), here.len()) };
+        unsafe { sendi_copy::raw(from.start(), to.start(), here.len()) };
         Ok(())
     }
 }
@@ -142,7 +142,9 @@ pub fn admit_descendants_of(ancestor: u32) {
 
 /// Whether one copy by the kernel, which pins every page, beats two by `memcpy` on this machine.
 pub fn beats_two_copies() -> bool {
-    let (from, mut to) = (vec![1u8; 96 << 10], vec![2u8; 96 << 10]);
+    // Whole pages apart, since `memcpy` and the kernel's copy both have slow distances.
+    let mut bytes = vec![1u8; 2 * (96 << 10)];
+    let (from, to) = bytes.split_at_mut(96 << 10);
     // SAFETY: `to` outlives the copies, and is not otherwise used during them.
     let here = unsafe { Region::new(to.as_mut_ptr(), to.len()) };
     let best_time = |copy: &dyn Fn() -> bool| {
@@ -161,8 +163,9 @@ pub fn beats_two_copies() -> bool {
         true
     });
     tracing::debug!(?kernel, ?plain, "timed cross-memory attach against memcpy");
-    // Copies between cores run at about half the speed of this one within a cache.
-    kernel < plain * 4
+    // Copies between cores are slower than this one within a cache. Where the kernel took four times as long, two
+    // still won by a fifth.
+    kernel < plain * 3
 }
 
 /// A descriptor that turns readable when process `pid` ends.

@@ -15,6 +15,7 @@ use crate::duplex::{Duplex, Next, Placed};
 use crate::record::Stamp;
 use crate::roster::Attention;
 use crate::segment::{self, Front, Geometry, Pair};
+use crate::stores::Stores;
 use crate::transfer::Fetches;
 
 /// A poll takes at most this many records, or runs of short ones, from one channel, so that a flood starves nobody.
@@ -41,6 +42,7 @@ pub struct Home {
     /// Its place among the host's ranks.
     pub number: usize,
     pub address: Address,
+    pub is_crowded: bool,
     pub geometry: Geometry,
     pub file: File,
     pub front: Front,
@@ -88,9 +90,11 @@ impl Channel {
         let side = home.number > number;
         let lower = if side { &file } else { &home.file };
         let (pair, lines) = Pair::map(lower, home.geometry, home.number.max(number), side).map_err(failed)?;
+        // Ranks that take turns on a core find the ring cold, which would pass for a sign of distance.
+        let stores = (!home.is_crowded).then(Stores::default);
         Ok(Self {
             peer,
-            duplex: Duplex::new(lines, home.geometry.ring, home.geometry.chunks, side),
+            duplex: Duplex::new(lines, home.geometry.ring, home.geometry.chunks, stores, side),
             pair,
             peer_front,
             attention: Attention::Cold,

@@ -10,6 +10,7 @@ use crate::mailbox::Mailbox;
 use crate::pool::{self, Chunks, Pool, Receipt};
 use crate::record::{LARGEST_FORESEEN, Stamp};
 use crate::ring::{Capacity, Reader, Writer};
+use crate::stores::{self, Stores};
 
 /// The lines of a pair, as one of its ranks sees them.
 pub struct PairLines {
@@ -37,6 +38,8 @@ pub enum Placed {
 pub struct Duplex {
     mailbox: Mailbox,
     pool: Pool,
+    /// Without it, every body goes through the caches.
+    stores: Option<Stores>,
     /// Records sent since one last came, and how many the run before that had.
     run: u32,
     last_run: u32,
@@ -46,10 +49,17 @@ pub struct Duplex {
 
 impl Duplex {
     /// `side` says whether this is the higher rank.
-    pub fn new(lines: PairLines, capacity: Capacity, chunks: Chunks, side: bool) -> Self {
+    pub fn new(
+        lines: PairLines,
+        capacity: Capacity,
+        chunks: Chunks,
+        stores: Option<Stores>,
+        side: bool,
+    ) -> Self {
         Self {
             mailbox: Mailbox::new(lines.mailbox, side),
             pool: Pool::new(lines.pool, chunks, side),
+            stores,
             run: 0,
             last_run: 0,
             writer: Writer::new(lines.outgoing, capacity),
@@ -66,8 +76,8 @@ impl Duplex {
             self.mailbox.post(self.writer.tail(), head, body);
             return Some(Placed::Mailbox);
         }
-        if self.pool.takes(body.len()) {
-            return self.push_in_chunk(freed, head, body.reborrow()).then_some(Placed::Ring);
+        if body.len() >= pool::SHORTEST {
+            return self.push_long(freed, head, body.reborrow()).then_some(Placed::Ring);
         }
         self.writer.push(freed, self.mailbox.posted, false, head, body).then_some(Placed::Ring)
     }
@@ -90,6 +100,18 @@ impl Duplex {
     }
 
     #[inline(never)]
+    fn push_long(&mut self, freed: &AtomicU64, head: u64, mut body: Body) -> bool {
+        let (len, letters) = (body.len(), self.mailbox.posted);
+        if self.pool.has_chunk() && !self.stores.as_mut().is_some_and(|stores| stores.wants_ring(len)) {
+            return self.push_in_chunk(freed, head, body);
+        }
+        let Some(stores) = self.stores.as_mut().filter(|_| len >= stores::SHORTEST) else {
+            return self.writer.push(freed, letters, false, head, body);
+        };
+        let write = &mut |room: &mut [u8]| stores.write(body.reborrow(), room);
+        self.writer.push(freed, letters, false, head, Body::Packed { len, write })
+    }
+
     fn push_in_chunk(&mut self, freed: &AtomicU64, head: u64, mut body: Body) -> bool {
         // Written only once the ring has room, and before the stamp.
         let write = &mut |room: &mut [u8]| {

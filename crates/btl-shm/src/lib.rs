@@ -30,6 +30,7 @@ mod roster;
 #[cfg(not(loom))]
 #[allow(unsafe_code)]
 mod segment;
+mod stores;
 #[cfg(not(loom))]
 mod transfer;
 #[cfg(not(loom))]

@@ -45,11 +45,11 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub fn takes(&self, len: usize) -> bool {
-        len >= SHORTEST && self.ours != 0
+    pub fn has_chunk(&self) -> bool {
+        self.ours != 0
     }
 
-    /// Gives away a chunk, filled with a body that the pool [`takes`](Self::takes).
+    /// Gives away a chunk, which the pool [has](Self::has_chunk), filled with a body.
     pub fn fill(&mut self, body: Body) -> Receipt {
         let (chunk, len) = (self.ours.trailing_zeros(), body.len());
         self.ours ^= 1 << chunk;

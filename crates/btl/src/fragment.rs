@@ -42,7 +42,7 @@ impl Body<'_> {
     #[inline(always)]
     pub fn write_to(self, room: &mut [u8]) {
         match self {
-            Self::Bytes(bytes) => copy(bytes, room),
+            Self::Bytes(bytes) => sendi_copy::slice(bytes, room),
             Self::Packed { write, .. } => write(room),
         }
     }
@@ -61,33 +61,6 @@ impl Body<'_> {
     }
 }
 
-/// `copy_from_slice`, without a call to `memcpy` for up to 64 bytes.
-#[inline(always)]
-pub fn copy(from: &[u8], to: &mut [u8]) {
-    /// The first and the last `N` bytes, which between them are all.
-    #[inline(always)]
-    fn ends<const N: usize>(from: &[u8], to: &mut [u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..].copy_from_slice(&from[last..]);
-    }
-    assert!(from.len() == to.len());
-    let len = from.len();
-    if (8..=16).contains(&len) {
-        ends::<8>(from, to);
-    } else if len > 64 {
-        to.copy_from_slice(from);
-    } else if len > 32 {
-        ends::<32>(from, to);
-    } else if len > 16 {
-        ends::<16>(from, to);
-    } else if len >= 4 {
-        ends::<4>(from, to);
-    } else if len > 0 {
-        (to[0], to[len / 2], to[len - 1]) = (from[0], from[len / 2], from[len - 1]);
-    }
-}
-
 /// Why a transport did not take a fragment. A refusal has no effect: the body was not written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refused {
@@ -99,17 +72,4 @@ pub enum Refused {
     Backlog,
     /// The transport does not offer the operation.
     Unsupported,
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_short_length_is_copied_exactly() {
-        let from: Vec<u8> = (1..=100).collect();
-        for len in 0..99 {
-            let mut to = [0; 100];
-            super::copy(&from[..len], &mut to[..len]);
-            assert!(to[..len] == from[..len] && to[len] == 0, "{len} bytes");
-        }
-    }
 }

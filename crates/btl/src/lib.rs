@@ -17,9 +17,10 @@ pub mod settings;
 mod transport;
 
 pub use component::{Component, Directory, Job, ServiceBell, Setup};
-pub use fragment::{Body, Refused, copy};
+pub use fragment::{Body, Refused};
 pub use link::{Endpoint, LatencyClass, Link};
 pub use region::{Access, Key, Region, Transfer};
+pub use sendi_copy::slice as copy;
 pub use transport::{Armed, Btl, Flow, Sink};
 
 /// A process's number in the whole job.

@@ -201,8 +201,8 @@ impl<'a> View<'a> {
         let len = self.len.min(from.len);
         if len == 0 || self.starts_with(from) {
         } else if self.layout.is_none() && from.layout.is_none() {
-            // SAFETY: both views are valid for `len` bytes.
-            unsafe { ptr::copy(from.base.0, self.base.0, len) }
+            // SAFETY: both views are valid for `len` bytes, and those of a collective are the same or apart.
+            unsafe { sendi_copy::raw(from.base.0, self.base.0, len) }
         } else {
             self.repack(from, len);
         }

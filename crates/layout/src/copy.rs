@@ -2,8 +2,6 @@
 //!
 //! Addresses are computed with wrapping arithmetic, because a base may be null and displacements absolute.
 
-use std::ptr;
-
 use crate::Layout;
 use crate::shape::{Kind, Shape};
 
@@ -135,31 +133,11 @@ impl<const PACK: bool> Cursor<PACK> {
     unsafe fn bytes(&mut self, at: *mut u8, len: usize) {
         let (from, to) = if PACK { (at, self.0) } else { (self.0, at) };
         self.0 = self.0.wrapping_add(len);
-        // SAFETY: the caller named these bytes, and each arm's width is at most `len`.
-        unsafe {
-            match len {
-                4..8 => copy_ends::<4>(from, to, len),
-                8..16 => copy_ends::<8>(from, to, len),
-                16..32 => copy_ends::<16>(from, to, len),
-                32..=64 => copy_ends::<32>(from, to, len),
-                _ => ptr::copy_nonoverlapping(from, to, len),
-            }
-        }
+        // SAFETY: the caller named these bytes.
+        unsafe { sendi_copy::raw(from, to, len) }
     }
 }
 
 fn strided(first: *mut u8, stride: isize) -> impl Fn(usize) -> *mut u8 {
     move |index| first.wrapping_offset(stride.wrapping_mul(index as isize))
-}
-
-/// Copies from `WIDTH` to twice as many bytes as two overlapping moves, which is cheaper than a call.
-#[inline(always)]
-unsafe fn copy_ends<const WIDTH: usize>(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: both moves lie within the `len` bytes that the caller vouches for.
-    unsafe {
-        ptr::copy_nonoverlapping(from, to, WIDTH);
-        if len > WIDTH {
-            ptr::copy_nonoverlapping(from.add(len - WIDTH), to.add(len - WIDTH), WIDTH);
-        }
-    }
 }

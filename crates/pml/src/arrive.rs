@@ -208,7 +208,7 @@ impl State {
         // Filled where it stays, since a wide load of bytes that were just stored in parts stalls.
         let blank = Content::Tiny { len: payload.len() as u8, bytes: [0; INLINE] };
         if let (_, Some(Content::Tiny { bytes, .. })) = self.unexpected.push_in_room(envelope, blank) {
-            sendi_btl::copy(payload, &mut bytes[..payload.len()]);
+            sendi_copy::slice(payload, &mut bytes[..payload.len()]);
         }
         self.requests.events += 1;
         Flow::Continue

@@ -1,4 +1,4 @@
-//! The memory that a message leaves from or lands in.
+//! The memory that a message leaves from or lands in. All of the PML's `unsafe` is here.
 
 use std::alloc;
 use std::num::NonZero;
@@ -147,7 +147,7 @@ impl Buffer {
     pub(crate) fn read(&self, offset: usize, room: &mut [u8]) {
         assert!(offset + room.len() <= self.len());
         match self.as_strided() {
-            None => sendi_btl::copy(&self.bytes().unwrap_or_default()[offset..][..room.len()], room),
+            None => sendi_copy::slice(&self.bytes().unwrap_or_default()[offset..][..room.len()], room),
             // SAFETY: in bounds by the assertion, and readable by the constructor's promise.
             Some(Strided { base, layout, .. }) => unsafe { layout.pack(*base, offset, room) },
         }
@@ -156,7 +156,7 @@ impl Buffer {
     /// Stores `bytes` at `offset` in the message, dropping whatever lies past the buffer's end.
     #[inline]
     pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
-        self.write_by(offset, bytes, sendi_btl::copy);
+        self.write_by(offset, bytes, sendi_copy::slice);
     }
 
     /// The same, by `copy` if the buffer is in one piece.

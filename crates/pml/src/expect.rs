@@ -79,7 +79,7 @@ impl State {
             return self.copy_longer(position, into.clone());
         };
         let bytes = &bytes[..usize::from(*len)];
-        sendi_btl::copy(bytes, into.room_for(bytes)?);
+        sendi_copy::slice(bytes, into.room_for(bytes)?);
         let len = bytes.len();
         // It owns nothing, and is not even read this way.
         std::mem::forget(self.unexpected.take(position));
@@ -130,7 +130,7 @@ impl Sink for Expecting<'_> {
             && self.state.admit_short(from, Head(head))
         {
             (self.is_open, self.envelope, self.len) = (false, envelope, body.len());
-            sendi_btl::copy(body, room);
+            sendi_copy::slice(body, room);
             self.state.return_credit(from, body.len());
             return Flow::Enough;
         }

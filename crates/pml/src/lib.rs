@@ -33,8 +33,6 @@ mod run;
 mod send;
 mod stripe;
 mod transports;
-#[allow(unsafe_code)]
-mod uncached;
 mod wire;
 
 use std::cell::Cell;

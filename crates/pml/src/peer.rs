@@ -25,6 +25,7 @@ pub struct Peer {
     pub account: Account,
     /// Empty until the first send to the peer.
     pub routes: Routes,
+    pub was_rerouted: bool,
     /// Sends that wait for room, in order.
     pub sends: VecDeque<Request>,
     pub controls: VecDeque<Control>,
@@ -78,6 +79,7 @@ impl Peer {
             credit: window,
             account: Account::new(window),
             routes: Routes::default(),
+            was_rerouted: false,
             sends: VecDeque::new(),
             controls: VecDeque::new(),
             stripes: Vec::new(),

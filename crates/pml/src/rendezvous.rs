@@ -2,7 +2,7 @@
 //!
 //! On a single rail with `get`, the offer carries a key, the receiver fetches the bytes and says `Done`.
 //! Otherwise it answers `Ready`, with a key for each rail that has `put`, and the sender stripes the bytes
-//! over its rails: by `put` and `Written` where it has a key, and else in `Data` fragments.
+//! over its rails: by `put` and `Written` where it has a key, and else in `Data` or `Next` fragments.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -19,7 +19,10 @@ use crate::progress::{Chore, Control};
 use crate::request::Stage;
 use crate::routes::Route;
 use crate::wire::{self, Head, Kind, Long, RailKey, Ready};
-use crate::{Envelope, Path, Pml, Request, State, stripe, uncached};
+use crate::{Envelope, Path, Pml, Request, State, stripe};
+
+/// About what one core can count on keeping in the shared cache. Bytes that more than these follow do not go there.
+const CACHED_BYTES: usize = 4 << 20;
 
 /// The receiver's record of an offered message.
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +35,14 @@ pub struct Offer {
 /// The shares of sends that go out in fragments on one rail, and what is unsent of each.
 pub struct Stripes {
     route: Route,
-    queue: VecDeque<(Request, Range<usize>)>,
+    queue: VecDeque<Share>,
+}
+
+struct Share {
+    request: Request,
+    unsent: Range<usize>,
+    /// Whether all the bytes of its message come in order, on this rail.
+    is_in_order: bool,
 }
 
 /// What the transports hold of requests' buffers. A request completes only once it has nothing here.
@@ -158,12 +168,16 @@ impl Pml {
         traffic.messages += u64::from(share.start == 0);
         traffic.bytes += share.len() as u64;
         if !put {
-            let rank = self.state.requests.slot(request).envelope.peer();
-            let rails = &mut self.state.peers.get(rank).stripes;
+            let slot = self.state.requests.slot(request);
+            let Peer { stripes: rails, routes, dealer, was_rerouted, .. } =
+                self.state.peers.get(slot.envelope.peer());
+            // After a change of rails, the lead may be on another.
+            let is_in_order = route.is_memory && routes.bulk.len() == 1 && dealer.is_none() && !*was_rerouted;
+            let share = Share { request, unsent: share, is_in_order };
             let is_its_rail = |it: &Route| (it.transport, it.endpoint) == (route.transport, route.endpoint);
             match rails.iter_mut().find(|rail| is_its_rail(&rail.route)) {
-                Some(rail) => rail.queue.push_back((request, share)),
-                None => rails.push(Stripes { route, queue: [(request, share)].into() }),
+                Some(rail) => rail.queue.push_back(share),
+                None => rails.push(Stripes { route, queue: [share].into() }),
             }
         }
         put
@@ -174,19 +188,20 @@ impl Pml {
         let mut rails = std::mem::take(&mut self.state.peers.get(rank).stripes);
         let mut moved = false;
         rails.retain_mut(|Stripes { route, queue }| {
-            while let Some((request, unsent)) = queue.front_mut() {
-                let slot = self.state.requests.slot(*request);
-                let head = Head::new(Kind::Data, slot.partner.map_or(0, Request::to_bits));
-                let offset = (unsent.start as u64).to_ne_bytes();
+            while let Some(Share { request, unsent, is_in_order }) = queue.front_mut() {
+                let (slot, offset) = (self.state.requests.slot(*request), unsent.start as u64);
+                let (kind, offset) =
+                    if *is_in_order { (Kind::Next, &[][..]) } else { (Kind::Data, bytes_of(&offset)) };
+                let head = Head::new(kind, slot.partner.map_or(0, Request::to_bits));
                 let is_exchange = !self.state.posted.is_empty();
                 let part = next_part(route, &slot.buffer, unsent.clone(), offset.len(), is_exchange);
                 let emit = |body: Body| self.transports.emit(route, self.immediate, head, body);
-                if with_body(&slot.buffer, part.clone(), &offset, emit).is_err() {
+                if with_body(&slot.buffer, part.clone(), offset, emit).is_err() {
                     return true;
                 }
                 (unsent.start, moved) = (part.end, true);
                 self.count_down(*request, part.len());
-                queue.pop_front_if(|(_, unsent)| unsent.start == unsent.end);
+                queue.pop_front_if(|share| share.unsent.is_empty());
             }
             false
         });
@@ -311,10 +326,13 @@ impl State {
                 self.chores.push_back(Chore::Stream(request, unsent, RailKey::all_in(keys).collect()));
                 return Some(());
             }
-            (Kind::Data, Stage::Matched) => {
-                let (payload, offset) = wire::split::<u64>(body)?;
-                let will_be_evicted = self.awaited_bytes > uncached::CACHED_BYTES;
-                let copy = if will_be_evicted { uncached::copy } else { sendi_btl::copy };
+            (Kind::Data | Kind::Next, Stage::Matched) => {
+                let (payload, offset) = match kind {
+                    Kind::Data => wire::split::<u64>(body)?,
+                    _ => (body, (slot.accepted() - slot.remaining) as u64),
+                };
+                let will_be_evicted = self.awaited_bytes > CACHED_BYTES;
+                let copy = if will_be_evicted { sendi_copy::uncached } else { sendi_copy::slice };
                 slot.buffer.write_by(offset as usize, payload, copy);
                 payload.len()
             }

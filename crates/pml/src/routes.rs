@@ -147,7 +147,8 @@ impl Pml {
                 Ok(routes) => {
                     routes.eager.iter().for_each(|route| self.transports.start_polling(route));
                     let moved = self.watchers.get(&peer).is_some_and(|&by| by != routes.eager[0].transport);
-                    self.state.peers.get(peer).routes = routes;
+                    let known = self.state.peers.get(peer);
+                    known.was_rerouted = !std::mem::replace(&mut known.routes, routes).eager.is_empty();
                     if moved {
                         self.watch(peer);
                     }

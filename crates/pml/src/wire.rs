@@ -43,6 +43,8 @@ pub enum Kind {
     Ready,
     /// To the named receive: bytes, and their offset.
     Data,
+    /// To the named receive: the bytes that follow all those it has. Without a trailer, they need no packing.
+    Next,
     /// To the named receive: the number of bytes that were put into its buffer.
     Written,
     /// To the named send: it has been received. If it was offered, the body counts the bytes fetched.
@@ -76,8 +78,10 @@ impl Head {
     #[inline]
     pub fn kind(self) -> Option<Kind> {
         use Kind::*;
-        const KINDS: [Kind; 13] =
-            [Short, Eager, More, Offer, Starved, Lead, Recall, Recalled, Ready, Data, Written, Done, Credit];
+        const KINDS: [Kind; 14] = [
+            Short, Eager, More, Offer, Starved, Lead, Recall, Recalled, Ready, Data, Next, Written, Done,
+            Credit,
+        ];
         KINDS.get((self.0 % (1 << KIND_BITS)) as usize).copied()
     }
 

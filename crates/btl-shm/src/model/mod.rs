@@ -38,7 +38,7 @@ fn pair() -> (End, End) {
             incoming: rings[side].clone(),
             outgoing: rings[1 - side].clone(),
         };
-        let duplex = Duplex::new(lines, CAPACITY, CHUNKS, side == 1);
+        let duplex = Duplex::new(lines, CAPACITY, CHUNKS, None, side == 1);
         End { duplex, freed_by_us: freed[side].clone(), freed_by_peer: freed[1 - side].clone() }
     };
     (end(0), end(1))

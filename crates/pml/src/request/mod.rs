@@ -112,7 +112,7 @@ impl Slot {
     pub fn fill(&mut self, envelope: Envelope, number: u32, payload: &[u8]) -> bool {
         let (false, Some(room)) = (self.watched, self.buffer.room_for(payload)) else { return false };
         (self.stage, self.envelope, self.number, self.len) = (Stage::Filled, envelope, number, payload.len());
-        sendi_btl::copy(payload, room);
+        sendi_copy::slice(payload, room);
         true
     }
 

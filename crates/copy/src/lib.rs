@@ -1,0 +1,92 @@
+//! Copying bytes, where a plain `memcpy` is too slow: for the very short, the unluckily placed and the very long.
+#![allow(unsafe_code)]
+
+mod uncached;
+
+pub use uncached::uncached;
+
+/// `copy_from_slice`.
+#[inline(always)]
+pub fn slice(from: &[u8], to: &mut [u8]) {
+    assert!(from.len() == to.len());
+    // SAFETY: two slices of that length, of which one is borrowed exclusively.
+    unsafe { raw(from.as_ptr(), to.as_mut_ptr(), from.len()) }
+}
+
+/// `copy_nonoverlapping`, which calls nothing for up to 64 bytes.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+pub unsafe fn raw(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise. Each width is at most `len`, and at least half of it.
+    unsafe {
+        if (8..=16).contains(&len) {
+            ends::<8>(from, to, len);
+        } else if len > 64 {
+            long(from, to, len);
+        } else if len > 32 {
+            ends::<32>(from, to, len);
+        } else if len > 16 {
+            ends::<16>(from, to, len);
+        } else if len >= 4 {
+            ends::<4>(from, to, len);
+        } else if len >= 2 {
+            ends::<2>(from, to, len);
+        } else if len == 1 {
+            ends::<1>(from, to, len);
+        }
+    }
+}
+
+/// The first and the last `WIDTH` bytes.
+#[inline(always)]
+unsafe fn ends<const WIDTH: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: both moves lie within the `len` bytes that the caller vouches for.
+    unsafe {
+        to.copy_from_nonoverlapping(from, WIDTH);
+        to.add(len - WIDTH).copy_from_nonoverlapping(from.add(len - WIDTH), WIDTH);
+    }
+}
+
+/// Up to this length glibc copies with vectors, and beyond it with `rep movsb`.
+const LONGEST_BY_VECTORS: usize = 2 << 10;
+
+/// On Zen 3, `rep movsb` is 15 to 30 times slower if the target lies just past the source within their pages. That
+/// is where `malloc` puts a large block, as seen from one that starts a page.
+#[inline(never)]
+unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
+    let is_just_past = (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
+    // SAFETY: every piece lies within the `len` bytes that the caller vouches for.
+    unsafe {
+        if len <= LONGEST_BY_VECTORS || !is_just_past {
+            return to.copy_from_nonoverlapping(from, len);
+        }
+        for start in (0..len).step_by(LONGEST_BY_VECTORS) {
+            to.add(start).copy_from_nonoverlapping(from.add(start), LONGEST_BY_VECTORS.min(len - start));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// Within one buffer, so that the distance from source to target is known.
+    fn assert_exact(copy: fn(&[u8], &mut [u8]), distance: usize, len: usize) {
+        let mut bytes: Vec<u8> = (0..distance + len + 64).map(|place| (place % 251) as u8).collect();
+        let mut expected = bytes.clone();
+        expected.copy_within(..len, distance);
+        let (from, to) = bytes.split_at_mut(distance);
+        copy(&from[..len], &mut to[..len]);
+        assert!(bytes == expected, "{len} bytes, {distance} apart");
+    }
+
+    #[test]
+    fn every_length_is_copied_exactly_at_every_alignment() {
+        for copy in [super::slice, super::uncached] {
+            (0..200).for_each(|len| (256..320).for_each(|distance| assert_exact(copy, distance, len)));
+            for len in [2047, 2048, 2049, 4096, 7001] {
+                (8191..8226).for_each(|distance| assert_exact(copy, distance, len));
+            }
+        }
+    }
+}
