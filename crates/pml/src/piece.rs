@@ -7,8 +7,8 @@ use sendi_btl::Body;
 use crate::Buffer;
 use crate::routes::Route;
 
-/// Through shared memory, the receiver copies one piece out while the sender copies the next in, so the message
-/// is late by its longest piece. But each piece also has a cost that nothing overlaps, so they start short and grow.
+/// Through shared memory, the receiver copies one piece out while the sender copies the next in, so nothing
+/// overlaps with the first or the last. But each piece also has a cost of its own, so those between are longer.
 const FIRST_PIECE: Range<usize> = 12 << 10..16 << 10;
 /// Packing takes so much longer than copying that the overlap is worth more pieces.
 const PACKED_PIECE: usize = 8 << 10;
@@ -30,7 +30,7 @@ pub fn next_part(
             (unsent.len() / 8 * 3).clamp(FIRST_PIECE.start, FIRST_PIECE.end << u8::from(is_exchange))
         }
         _ if is_exchange => unsent.len(),
-        _ => FIRST_PIECE.end + unsent.start / 4,
+        _ => (FIRST_PIECE.end + unsent.start / 4).min(FIRST_PIECE.start + unsent.len() / 8),
     };
     // A short rest is not worth a fragment of its own.
     let wanted = if unsent.len() <= wanted + wanted / 2 { unsent.len() } else { wanted };

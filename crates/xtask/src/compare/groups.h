@@ -89,6 +89,43 @@ COLLECTIVE(gather, MPI_Gather(PARTS, root, MPI_COMM_WORLD), me == root, 1)
 COLLECTIVE(scatter, MPI_Scatter(PARTS, root, MPI_COMM_WORLD), 1, 1)
 COLLECTIVE(allgather, MPI_Allgather(PARTS, MPI_COMM_WORLD), 1, 1)
 COLLECTIVE(alltoall, MPI_Alltoall(PARTS, MPI_COMM_WORLD), 1, 1)
+COLLECTIVE(exscan, MPI_Exscan(SUMS, MPI_COMM_WORLD), me > 0, me)
+
+/* The forms with a count for each rank. */
+static int counts[MOST_RANKS], places[MOST_RANKS];
+
+static const int *listed(int count) {
+    for (int rank = 0; rank < everyone; rank++) counts[rank] = count, places[rank] = rank * count;
+    return counts;
+}
+#define LISTED(buffer) buffer, listed(count), places, MPI_DOUBLE
+
+COLLECTIVE(gatherv, MPI_Gatherv(out, count, MPI_DOUBLE, LISTED(in), 0, MPI_COMM_WORLD), me == 0, 1)
+COLLECTIVE(alltoallv, MPI_Alltoallv(LISTED(out), LISTED(in), MPI_COMM_WORLD), 1, 1)
+
+/* With the buffers just past the start of a page, where `malloc` puts large ones. */
+static int offset_allreduce(int size, long rounds) {
+    outbox += 16, inbox += 16;
+    allreduce(size, rounds);
+    outbox -= 16, inbox -= 16;
+    return 1;
+}
+
+/* Each rank passes two planes of a cube of doubles to the next. */
+static int face(int side, long rounds) {
+    MPI_Datatype type;
+    MPI_Type_create_subarray(3, (int[]){side, side, side}, (int[]){side, 2, side}, (int[]){0, 0, 0}, MPI_ORDER_C,
+                             MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    for (long round = 0; round < rounds; round++) {
+        stamp(outbox, 8, round);
+        MPI_Sendrecv(outbox, 1, type, (me + 1) % everyone, 4, inbox, 1, type, (me + everyone - 1) % everyone, 4,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        verify(inbox, 8, round);
+    }
+    MPI_Type_free(&type);
+    return 1;
+}
 
 static int duplicate(int unused, long rounds) {
     (void)unused;
