@@ -102,7 +102,7 @@ impl Duplex {
     #[inline(never)]
     fn push_long(&mut self, freed: &AtomicU64, head: u64, mut body: Body) -> bool {
         let (len, letters) = (body.len(), self.mailbox.posted);
-        if self.pool.has_chunk() && !self.stores.as_mut().is_some_and(|stores| stores.wants_ring(len)) {
+        if self.pool.has_chunk() {
             return self.push_in_chunk(freed, head, body);
         }
         let Some(stores) = self.stores.as_mut().filter(|_| len >= stores::SHORTEST) else {

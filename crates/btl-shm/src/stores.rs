@@ -4,18 +4,18 @@
 //! fetched back afterwards, and a way through memory is over twice as fast. Between others it is slower. Ranks move,
 //! and a virtual machine hides where its cores are, so both ways are timed now and then.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sendi_btl::Body;
 
 /// A shorter body gains too little to pay for waiting until its stores have left.
 pub const SHORTEST: usize = 4 << 10;
-/// A shorter body is faster in a chunk of the pool, however far apart the cores are.
-const SHORTEST_FOR_RING: usize = 20 << 10;
 /// Bodies from one timing to the next.
 const PERIOD: u32 = 32;
 /// The way through memory must be so much faster for the writer, as it may be slower for the reader.
 const MARGIN: f32 = 1.8;
+/// The reader of a body waits this long for its first line from memory, which counts with a short one.
+const MEMORY_LATENCY: Duration = Duration::from_nanos(100);
 /// The time of a way that is not in use shrinks by this in each period, until it is tried again.
 const DOUBT: f32 = 0.9;
 
@@ -31,16 +31,6 @@ pub struct Stores {
 }
 
 impl Stores {
-    /// Whether a body that a chunk could take should go through the ring: to be timed, or because that is faster.
-    pub fn wants_ring(&mut self, len: usize) -> bool {
-        if len < SHORTEST_FOR_RING {
-            return false;
-        }
-        let wants = self.bodies.is_multiple_of(PERIOD) || self.bypasses_cache();
-        self.bodies = self.bodies.wrapping_add(u32::from(!wants));
-        wants
-    }
-
     fn bypasses_cache(&self) -> bool {
         self.cached[0].min(self.cached[1]) > MARGIN * self.uncached
     }
@@ -61,7 +51,8 @@ impl Stores {
         }
         self.bodies = self.bodies.wrapping_add(1);
         if let Some(start) = start {
-            self.note(bypasses, start.elapsed().as_nanos() as f32 / len);
+            let time = start.elapsed() + if bypasses { MEMORY_LATENCY } else { Duration::ZERO };
+            self.note(bypasses, time.as_nanos() as f32 / len);
         }
     }
 

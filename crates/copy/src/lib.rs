@@ -1,9 +1,14 @@
 //! Copying bytes, where a plain `memcpy` is too slow: for the very short, the unluckily placed and the very long.
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "x86_64")]
+mod halves;
 mod uncached;
 
 pub use uncached::uncached;
+
+#[cfg(target_arch = "x86_64")]
+const LINE: usize = 64;
 
 /// `copy_from_slice`.
 #[inline(always)]
@@ -52,19 +57,30 @@ unsafe fn ends<const WIDTH: usize>(from: *const u8, to: *mut u8, len: usize) {
 /// Up to this length glibc copies with vectors, and beyond it with `rep movsb`.
 const LONGEST_BY_VECTORS: usize = 2 << 10;
 
-/// On Zen 3, `rep movsb` is 15 to 30 times slower if the target lies just past the source within their pages. That
-/// is where `malloc` puts a large block, as seen from one that starts a page.
 #[inline(never)]
 unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
+    // From Zen 3 on, `rep movsb` is up to 30 times slower if the target lies just past the source within their
+    // pages. That is where `malloc` puts a large block, as seen from one that starts a page.
     let is_just_past = (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
-    // SAFETY: every piece lies within the `len` bytes that the caller vouches for.
+    // SAFETY: the caller's promise, and the guard of each arm.
     unsafe {
-        if len <= LONGEST_BY_VECTORS || !is_just_past {
-            return to.copy_from_nonoverlapping(from, len);
+        match len {
+            ..=LONGEST_BY_VECTORS => to.copy_from_nonoverlapping(from, len),
+            #[cfg(target_arch = "x86_64")]
+            _ if halves::suit_this_core() => halves::copy(from, to, len),
+            _ if is_just_past => in_short_pieces(from, to, len),
+            _ => to.copy_from_nonoverlapping(from, len),
         }
-        for start in (0..len).step_by(LONGEST_BY_VECTORS) {
-            to.add(start).copy_from_nonoverlapping(from.add(start), LONGEST_BY_VECTORS.min(len - start));
-        }
+    }
+}
+
+#[inline(never)]
+unsafe fn in_short_pieces(from: *const u8, to: *mut u8, len: usize) {
+    for start in (0..len).step_by(LONGEST_BY_VECTORS) {
+        // SAFETY: the piece lies within the `len` bytes that the caller vouches for.
+        unsafe {
+            to.add(start).copy_from_nonoverlapping(from.add(start), LONGEST_BY_VECTORS.min(len - start))
+        };
     }
 }
 
@@ -82,10 +98,14 @@ mod tests {
 
     #[test]
     fn every_length_is_copied_exactly_at_every_alignment() {
-        for copy in [super::slice, super::uncached] {
+        // SAFETY: the slices are apart, and of one length.
+        let in_pieces = |from: &[u8], to: &mut [u8]| unsafe {
+            super::in_short_pieces(from.as_ptr(), to.as_mut_ptr(), to.len())
+        };
+        for copy in [super::slice, super::uncached, in_pieces] {
             (0..200).for_each(|len| (256..320).for_each(|distance| assert_exact(copy, distance, len)));
-            for len in [2047, 2048, 2049, 4096, 7001] {
-                (8191..8226).for_each(|distance| assert_exact(copy, distance, len));
+            for len in [2048, 2049, 2175, 4096, 7001] {
+                (12_287..12_352).for_each(|distance| assert_exact(copy, distance, len));
             }
         }
     }

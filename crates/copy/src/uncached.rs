@@ -14,7 +14,8 @@ pub fn uncached(from: &[u8], to: &mut [u8]) {
 fn stream(from: &[u8], to: &mut [u8]) {
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
-    const LINE: usize = 64;
+    use crate::LINE;
+
     assert!(from.len() == to.len());
     // Only whole lines skip the fetch.
     let ragged = to.as_ptr().align_offset(LINE).min(to.len());
