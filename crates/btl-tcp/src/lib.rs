@@ -4,6 +4,8 @@
 
 mod address;
 mod burst;
+#[allow(unsafe_code)]
+mod conduit;
 mod connect;
 mod frame;
 mod inbox;
@@ -11,6 +13,7 @@ mod interface;
 #[allow(unsafe_code)]
 mod memory;
 mod meter;
+#[allow(unsafe_code)]
 mod outbox;
 mod rail;
 mod rails;

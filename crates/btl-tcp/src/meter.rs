@@ -36,18 +36,15 @@ impl Meter {
         self.bandwidth
     }
 
-    /// The number of transfers that wait for a receipt.
-    pub fn waiting(&self) -> usize {
-        self.timed.len()
-    }
-
     pub fn start(&mut self, token: u64, len: usize, now: Instant) {
         self.timed.push_back(Timed { since: now, len, token });
     }
 
-    /// Takes the receipt for the oldest transfer, and returns its token.
-    pub fn finish(&mut self, now: Instant) -> Option<u64> {
-        let Timed { since, len, token } = self.timed.pop_front()?;
+    /// Takes the receipt for a transfer, which may be older than the meter. Returns whether the bandwidth changed.
+    pub fn finish(&mut self, token: u64, now: Instant) -> bool {
+        let Some(Timed { since, len, .. }) = self.timed.pop_front_if(|timed| timed.token == token) else {
+            return false;
+        };
         let last = self.last_receipt.replace(now).unwrap_or(since);
         let seconds = (now - last.max(since)).as_secs_f64();
         // A long stall is the receiver computing. It weighs no more than a short one, and is soon forgotten.
@@ -57,10 +54,11 @@ impl Meter {
         self.seconds = self.seconds * kept + weight * seconds;
         let measured = ((self.bytes / self.seconds / 1e6) as u32).max(1);
         // Each change has the peer's routes computed again, so small ones are let pass.
-        if measured.abs_diff(self.bandwidth) > self.bandwidth / 8 {
+        let has_changed = measured.abs_diff(self.bandwidth) > self.bandwidth / 8;
+        if has_changed {
             self.bandwidth = measured;
         }
-        Some(token)
+        has_changed
     }
 }
 
@@ -75,7 +73,7 @@ mod tests {
         (0..count).for_each(|token| meter.start(token, 1_000_000, *now));
         for token in 0..count {
             *now += Duration::from_micros(micros);
-            assert_eq!(meter.finish(*now), Some(token));
+            meter.finish(token, *now);
         }
     }
 
@@ -90,6 +88,6 @@ mod tests {
         carry(&mut meter, &mut now, 1, 600_000_000);
         carry(&mut meter, &mut now, 100, 1000);
         assert!((850..=1120).contains(&meter.bandwidth()), "{}", meter.bandwidth());
-        assert_eq!(meter.finish(now), None);
+        assert!(!meter.finish(7, now), "it never timed that");
     }
 }

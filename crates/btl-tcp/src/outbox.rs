@@ -6,8 +6,20 @@ use std::net::TcpStream;
 
 use sendi_btl::{Body, Region, Transfer};
 
+use crate::conduit::Conduit;
 use crate::frame::{self, Frame, PUT_LIMIT, Put};
 use crate::memory;
+
+/// How a transfer leaves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Handling {
+    /// It is done once it is written.
+    Plain,
+    /// A mark follows it, for the peer to answer.
+    Marked,
+    /// The same, and its pages are lent to the socket.
+    Lent,
+}
 
 /// Bytes of a `put` that belong at `at` among the frames.
 struct Insert {
@@ -15,6 +27,24 @@ struct Insert {
     bytes: Region,
     /// The token to report once they are written, if they end a transfer that needs no receipt.
     completes: Option<u64>,
+    is_lent: bool,
+    /// Present while it holds the first of them.
+    conduit: Option<Box<Conduit>>,
+}
+
+impl Insert {
+    /// Writes what the socket takes, through the `spare` conduit unless another outbox has that.
+    fn lend(&mut self, socket: &TcpStream, spare: &mut Option<Box<Conduit>>) -> io::Result<usize> {
+        let bytes = memory::source(&self.bytes);
+        let Some(mut conduit) = self.conduit.take().or_else(|| spare.take()) else {
+            return memory::send(socket, bytes, &[]);
+        };
+        // SAFETY: the transfer, and so the promise of its region, lasts until the peer has read the mark behind it.
+        let result = unsafe { conduit.send(socket, bytes) };
+        let keeper = if conduit.is_empty() { spare } else { &mut self.conduit };
+        *keeper = Some(conduit);
+        result
+    }
 }
 
 /// Frames wait as bytes. The bytes of a `put` stay where they are and leave a part at a time, so that frames
@@ -24,8 +54,7 @@ pub struct Outbox {
     pub frames: Vec<u8>,
     written: usize,
     insert: Option<Insert>,
-    /// Each with whether a mark follows it.
-    puts: VecDeque<(Transfer, bool)>,
+    puts: VecDeque<(Transfer, Handling)>,
 }
 
 impl Outbox {
@@ -44,8 +73,8 @@ impl Outbox {
         body.append_to(&mut self.frames);
     }
 
-    pub fn push_put(&mut self, transfer: Transfer, marked: bool) {
-        self.puts.push_back((transfer, marked));
+    pub fn push_put(&mut self, transfer: Transfer, handling: Handling) {
+        self.puts.push_back((transfer, handling));
     }
 
     /// Like `push`, but copies only what the socket does not take at once.
@@ -61,23 +90,33 @@ impl Outbox {
 
     /// Writes until nothing is left or the socket is full, adding the tokens of finished transfers to `done`.
     /// Returns whether it wrote anything.
-    pub fn flush(&mut self, socket: &TcpStream, done: &mut Vec<u64>) -> io::Result<bool> {
+    pub fn flush(
+        &mut self,
+        socket: &TcpStream,
+        conduit: &mut Option<Box<Conduit>>,
+        done: &mut Vec<u64>,
+    ) -> io::Result<bool> {
         let mut wrote = false;
         loop {
             if self.insert.is_none() {
                 self.start_put(done);
             }
-            let (frames, inserted) = match &self.insert {
-                Some(insert) => (&self.frames[self.written..insert.at], memory::source(&insert.bytes)),
-                None => (&self.frames[self.written..], &[][..]),
+            let frames =
+                &self.frames[self.written..self.insert.as_ref().map_or(self.frames.len(), |it| it.at)];
+            // A conduit takes its bytes a pipeful at a time, so only a refusal says that the socket is full.
+            let (result, least) = match &mut self.insert {
+                Some(insert) if insert.is_lent && frames.is_empty() => (insert.lend(socket, conduit), 1),
+                Some(Insert { is_lent: false, bytes, .. }) => {
+                    (memory::send(socket, frames, memory::source(bytes)), frames.len() + bytes.len())
+                }
+                _ if !frames.is_empty() => (memory::send(socket, frames, &[]), frames.len()),
+                _ => {
+                    self.frames.clear();
+                    self.written = 0;
+                    return Ok(wrote);
+                }
             };
-            let offered = frames.len() + inserted.len();
-            if offered == 0 {
-                self.frames.clear();
-                self.written = 0;
-                return Ok(wrote);
-            }
-            let count = match memory::send(socket, frames, inserted) {
+            let count = match result {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
                 result => result?,
             };
@@ -88,23 +127,27 @@ impl Outbox {
                 let of_insert = count - of_frames;
                 insert.bytes = insert.bytes.part(of_insert, insert.bytes.len() - of_insert);
             }
-            if count < offered {
+            if count < least {
                 self.compact();
                 return Ok(wrote);
             }
-            done.extend(self.insert.take().and_then(|insert| insert.completes));
+            done.extend(
+                self.insert.take_if(|insert| insert.bytes.is_empty()).and_then(|insert| insert.completes),
+            );
         }
     }
 
     fn start_put(&mut self, done: &mut Vec<u64>) {
-        while let Some((transfer, marked)) = self.puts.front_mut() {
+        while let Some((transfer, handling)) = self.puts.front_mut() {
             let Transfer { local, remote, offset, token } = *transfer;
             let len = local.len().min(PUT_LIMIT);
-            let (last, marked) = (len == local.len(), *marked);
+            let (last, marked) = (len == local.len(), *handling != Handling::Plain);
             let completes = (last && !marked).then_some(token);
             if len > 0 {
                 Frame::Put(Put { key: remote.0[0], offset: offset as u64, len }).append_to(&mut self.frames);
-                self.insert = Some(Insert { at: self.frames.len(), bytes: local.part(0, len), completes });
+                let (at, is_lent) = (self.frames.len(), *handling == Handling::Lent);
+                self.insert =
+                    Some(Insert { at, bytes: local.part(0, len), completes, is_lent, conduit: None });
             } else {
                 done.extend(completes);
             }

@@ -1,5 +1,6 @@
 //! One connection to one peer: when to write, and what to do with each frame read.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::time::Instant;
 
@@ -7,12 +8,13 @@ use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
 use sendi_btl::{Body, Error, Flow, Rank, Sink, Transfer};
 
 use crate::burst::{self, Bursts};
+use crate::conduit::{self, Conduit};
 use crate::connect::{self, Connection};
 use crate::frame::Frame;
 use crate::inbox::{self, Inbox};
 use crate::memory::Exposed;
 use crate::meter::Meter;
-use crate::outbox::Outbox;
+use crate::outbox::{Handling, Outbox};
 
 /// A burst is written whenever it has grown to this.
 const BURST_BYTES: usize = 32 << 10;
@@ -28,6 +30,9 @@ pub struct Common {
     pub done: Vec<u64>,
     /// How many transfers wait for a receipt.
     pub unreceipted: usize,
+    /// Opened for the first long transfer, if it can be, and missing while a rail has bytes in it.
+    conduit: Option<Box<Conduit>>,
+    has_tried_conduit: bool,
     inboxes: Spares,
     outboxes: Spares,
 }
@@ -68,6 +73,10 @@ pub struct Rail {
     pub connection: Option<Connection>,
     pub outbox: Outbox,
     inbox: Inbox,
+    /// The tokens of the transfers whose marks are not answered yet, oldest first.
+    marked: VecDeque<u64>,
+    /// The bytes put since the peer was last heard from with none of those left.
+    run: usize,
     /// Present if the peer has several rails.
     pub meter: Option<Box<Meter>>,
     burst: burst::Part,
@@ -82,7 +91,7 @@ pub struct Rail {
     interest: EpollFlags,
 }
 
-const _: () = assert!(size_of::<Rail>() <= 384);
+const _: () = assert!(size_of::<Rail>() <= 448);
 
 impl Rail {
     pub fn new(peer: Rank) -> Self {
@@ -91,6 +100,8 @@ impl Rail {
             connection: None,
             outbox: Outbox::default(),
             inbox: Inbox::default(),
+            marked: VecDeque::new(),
+            run: 0,
             meter: None,
             burst: burst::Part::default(),
             full: false,
@@ -125,20 +136,33 @@ impl Rail {
         Ok(())
     }
 
-    /// Takes a transfer. On a rail that is measured, it is done only when the peer has read it.
+    /// Takes a transfer. If it is lent, or the rail is measured, it is done only when the peer has read it.
     pub fn put(&mut self, transfer: Transfer, common: &mut Common) {
+        self.run = self.run.saturating_add(transfer.local.len());
+        let is_lent = transfer.local.len() >= conduit::SHORTEST && self.run > conduit::COPIED_FIRST;
+        if is_lent && !std::mem::replace(&mut common.has_tried_conduit, true) {
+            common.conduit = Conduit::open().ok().map(Box::new);
+        }
         if let Some(meter) = &mut self.meter {
             meter.start(transfer.token, transfer.local.len(), Instant::now());
+        }
+        let handling = match (is_lent, &self.meter) {
+            (true, _) => Handling::Lent,
+            (false, Some(_)) => Handling::Marked,
+            (false, None) => Handling::Plain,
+        };
+        if handling != Handling::Plain {
+            self.marked.push_back(transfer.token);
             common.unreceipted += 1;
         }
-        self.outbox.push_put(transfer, self.meter.is_some());
+        self.outbox.push_put(transfer, handling);
     }
 
     /// Writes what the socket takes. Returns whether that was anything.
     pub fn flush(&mut self, common: &mut Common) -> io::Result<bool> {
         let Some(connection) = &self.connection else { return Ok(false) };
         common.outboxes.lend(&mut self.outbox.frames);
-        let wrote = self.outbox.flush(&connection.socket, &mut common.done)?;
+        let wrote = self.outbox.flush(&connection.socket, &mut common.conduit, &mut common.done)?;
         self.full = !self.outbox.is_empty();
         if !self.full {
             common.outboxes.reclaim(&mut self.outbox.frames);
@@ -155,6 +179,9 @@ impl Rail {
         }
         let came = !read || self.inbox.fill(&connection.socket, self.peer, &mut common.exposed)?;
         let intake = if came { self.deliver(common, sink)? } else { Intake::Nothing };
+        if came && self.marked.is_empty() {
+            self.run = 0;
+        }
         if self.inbox.is_empty() {
             common.inboxes.reclaim(&mut self.inbox.buffer);
         }
@@ -172,11 +199,11 @@ impl Rail {
                 Frame::Put(_) => {}
                 Frame::Mark => Frame::Receipt.append_to(&mut self.outbox.frames),
                 Frame::Receipt => {
-                    let unasked = || inbox::invalid("it sent a receipt for nothing");
-                    let meter = self.meter.as_mut().ok_or_else(unasked)?;
-                    let before = meter.bandwidth();
-                    let token = meter.finish(Instant::now()).ok_or_else(unasked)?;
-                    if meter.bandwidth() != before {
+                    let token = self
+                        .marked
+                        .pop_front()
+                        .ok_or_else(|| inbox::invalid("it sent a receipt for nothing"))?;
+                    if self.meter.as_mut().is_some_and(|meter| meter.finish(token, Instant::now())) {
                         sink.links_changed(self.peer);
                     }
                     common.unreceipted -= 1;
@@ -208,7 +235,7 @@ impl Rail {
     pub fn lose(&mut self, error: &io::Error, epoll: &Epoll, common: &mut Common) -> Error {
         // Closing is not enough while a child process holds a copy of the socket.
         _ = self.enrol(epoll, 0, false);
-        common.unreceipted -= self.meter.as_ref().map_or(0, |meter| meter.waiting());
+        common.unreceipted -= self.marked.len();
         let host = self.connection.as_ref().map_or("its host", |connection| &connection.peer.host);
         let cause = match error.kind() {
             ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
