@@ -2,6 +2,7 @@
 
 mod attach;
 mod footprint;
+mod lending;
 mod manners;
 mod scale;
 mod seccomp;
