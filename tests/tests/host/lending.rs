@@ -14,7 +14,8 @@ fn overwrite_after_sending(world: &Communicator) -> Result<()> {
     for round in 1..=6 {
         if world.rank() == 0 {
             bytes.fill(round);
-            world.scope(|scope| [1, 2].into_iter().try_for_each(|to| scope.isend(&bytes, to, 0).map(drop)))?;
+            world
+                .scope(|scope| [1, 2].into_iter().try_for_each(|to| scope.isend(&bytes, to, 0).map(drop)))?;
             bytes.fill(0);
         } else {
             let receiving = world.irecv::<u8>(0, 0)?;
