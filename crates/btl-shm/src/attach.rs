@@ -158,8 +158,8 @@ pub fn beats_two_copies() -> bool {
     let kernel =
         best_time(&|| kernel_copy(own, here, from.as_ptr().expose_provenance(), Direction::FromPeer).is_ok());
     let plain = best_time(&|| {
-        // SAFETY: two allocations of the same length.
-        unsafe { black_box(here.start()).copy_from_nonoverlapping(from.as_ptr(), from.len()) };
+        // SAFETY: the two halves of one allocation.
+        unsafe { sendi_copy::raw(from.as_ptr(), black_box(here.start()), from.len()) };
         true
     });
     tracing::debug!(?kernel, ?plain, "timed cross-memory attach against memcpy");

@@ -91,7 +91,7 @@ impl Channel {
         let lower = if side { &file } else { &home.file };
         let (pair, lines) = Pair::map(lower, home.geometry, home.number.max(number), side).map_err(failed)?;
         // Ranks that take turns on a core find the ring cold, which would pass for a sign of distance.
-        let stores = (!home.is_crowded).then(Stores::default);
+        let stores = (sendi_copy::CAN_BYPASS_CACHE && !home.is_crowded).then(Stores::default);
         Ok(Self {
             peer,
             duplex: Duplex::new(lines, home.geometry.ring, home.geometry.chunks, stores, side),
@@ -195,11 +195,18 @@ impl Channel {
     }
 
     /// Hands over `record` and those that have come after it in the ring, unless the very first can wait for the
-    /// sake of `rivals`, the other channels.
-    pub fn deliver_records(&mut self, mut record: Stamp, rivals: bool, sink: &mut dyn Sink) -> Option<Flow> {
+    /// sake of other channels.
+    pub fn deliver_records(
+        &mut self,
+        mut record: Stamp,
+        has_rivals: bool,
+        sink: &mut dyn Sink,
+    ) -> Option<Flow> {
         self.heard = true;
         for delivered in 0..BATCH {
-            if rivals && Duplex::is_long(record) && sink.can_wait(self.peer, self.duplex.reader.peek_header())
+            if has_rivals
+                && Duplex::is_long(record)
+                && sink.can_wait(self.peer, self.duplex.reader.peek_header())
             {
                 return (delivered > 0).then_some(Flow::Continue);
             }

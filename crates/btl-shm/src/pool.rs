@@ -61,7 +61,7 @@ impl Pool {
     pub fn take(&mut self, [chunk, len]: Receipt) -> &[u8] {
         self.ours |= 1 << chunk;
         let (start, len) = (chunk as usize * self.stride, len as usize);
-        // The reader looks at a trailer before it copies, and would wait for the two in turn.
+        // The reader may look at a trailer before it copies, and would wait for the two in turn.
         let lines = [(start + len - 1) / LINE].into_iter().chain(start / LINE..(start + SHORTEST) / LINE);
         lines.for_each(|line| self.lines.prefetch(line));
         self.lines.read(start, len)

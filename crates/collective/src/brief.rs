@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use crate::data::Split;
 use crate::kernel::Kernel;
 use crate::team::note_length;
 use crate::tuning::{TINY, is_direct};
@@ -51,11 +52,12 @@ impl<'a> Side<'a> {
     /// A part for each of `ranks`, which are all or none.
     #[inline(always)]
     fn divided(parts: &'a Parts, len: usize, ranks: Range<usize>) -> Option<Self> {
-        match parts.stride_or_list() {
+        match &parts.0 {
             _ if ranks.is_empty() => Self::whole(View::EMPTY, len, ranks),
-            Ok(stride) => Some(Self { stride, ..Self::whole(parts.part(0), len, ranks)? }),
-            Err(listed) => (listed.len() == ranks.len() && listed.iter().all(|part| part.len() <= TINY))
-                .then_some(Self { ranks, base: View::EMPTY.base(), stride: 0, listed }),
+            &Split::Even { stride, .. } => Some(Self { stride, ..Self::whole(parts.part(0), len, ranks)? }),
+            Split::Uneven(listed) => (listed.len() == ranks.len()
+                && listed.iter().all(|part| part.len() <= TINY))
+            .then_some(Self { ranks, base: View::EMPTY.base(), stride: 0, listed }),
         }
     }
 
@@ -191,8 +193,18 @@ impl<'a> Brief<'a> {
     /// The same for a nonblocking call, which can neither borrow nor send again after it has received.
     #[inline(always)]
     pub fn detached(self) -> Option<Brief<'static>> {
-        let (from, into) = (self.from.detached()?, self.into.detached()?);
-        self.relay.is_none().then_some(Brief { kernel: self.kernel, ..Brief::moving(self.len, from, into)? })
+        let Self { from, into, len, kernel, relay: None, is_exclusive, is_sparse } = self else {
+            return None;
+        };
+        Some(Brief {
+            from: from.detached()?,
+            into: into.detached()?,
+            len,
+            kernel,
+            relay: None,
+            is_exclusive,
+            is_sparse,
+        })
     }
 
     /// The destination and the bytes of its one message, if sending that is all there is to do.
@@ -208,9 +220,9 @@ impl<'a> Brief<'a> {
     }
 
     #[inline(always)]
-    fn lone(&self, side: &Side, other: &Side) -> Option<(usize, View<'_>)> {
+    fn lone(&self, side: &Side<'a>, other: &Side) -> Option<(usize, View<'_>)> {
         let rank = side.ranks.start;
-        (other.ranks.is_empty() && side.ranks.end == rank + 1).then(|| (rank, self.view(side.at(rank))))
+        (other.ranks.is_empty() && side.ranks.end == rank + 1).then(|| (rank, self.part(side, rank)))
     }
 
     /// The first step: gives `send` each message, with its destination.

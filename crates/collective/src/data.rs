@@ -66,10 +66,10 @@ impl Data {
 
 /// A buffer with one part for each rank.
 #[derive(Clone, Debug)]
-pub struct Parts(Split);
+pub struct Parts(pub(crate) Split);
 
 #[derive(Clone, Debug)]
-enum Split {
+pub(crate) enum Split {
     Even { first: Data, stride: isize },
     Uneven(Vec<Data>),
 }
@@ -95,15 +95,9 @@ impl Parts {
     /// The number of uneven parts.
     #[inline]
     pub(crate) fn count(&self) -> Option<usize> {
-        self.stride_or_list().err().map(<[Data]>::len)
-    }
-
-    /// The distance between even parts, or else the uneven ones.
-    #[inline(always)]
-    pub(crate) fn stride_or_list(&self) -> Result<isize, &[Data]> {
         match &self.0 {
-            Split::Even { stride, .. } => Ok(*stride),
-            Split::Uneven(parts) => Err(parts),
+            Split::Even { .. } => None,
+            Split::Uneven(parts) => Some(parts.len()),
         }
     }
 
@@ -148,7 +142,8 @@ impl<'a> View<'a> {
     /// A view of `len` adjacent bytes.
     ///
     /// # Safety
-    /// The bytes are valid for `'a`, and are reached only through views.
+    /// The bytes are valid for `'a`, and are reached only through views. One that it is copied to or from starts at
+    /// the same byte, or does not overlap it.
     #[inline]
     pub unsafe fn from_raw(base: *mut u8, len: usize) -> Self {
         Self { base: Address(base), len, layout: None }

@@ -4,7 +4,7 @@
 //! there, and never slower than `rep movsb`, which has spells at half its speed. Later cores are better served by
 //! that, as it need not fetch its target.
 
-use std::arch::x86_64::{__m256i, _mm256_loadu_si256, _mm256_storeu_si256};
+use std::mem::MaybeUninit;
 
 use crate::LINE;
 
@@ -23,10 +23,8 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     let half = (len - first) / 2 / LINE * LINE;
     // SAFETY: each line lies within the `len` bytes that the caller vouches for.
     let copy_line = |start: usize| unsafe {
-        let (from, to) = (from.add(start).cast::<__m256i>(), to.add(start).cast::<__m256i>());
-        let line = [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))];
-        _mm256_storeu_si256(to, line[0]);
-        _mm256_storeu_si256(to.add(1), line[1]);
+        let line = from.add(start).cast::<MaybeUninit<[u8; LINE]>>().read_unaligned();
+        to.add(start).cast::<MaybeUninit<[u8; LINE]>>().write_unaligned(line);
     };
     for start in (first..first + half).step_by(LINE) {
         copy_line(start);

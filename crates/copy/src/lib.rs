@@ -5,7 +5,7 @@
 mod halves;
 mod uncached;
 
-pub use uncached::uncached;
+pub use uncached::{CAN_BYPASS_CACHE, uncached};
 
 #[cfg(target_arch = "x86_64")]
 const LINE: usize = 64;
@@ -61,7 +61,8 @@ const LONGEST_BY_VECTORS: usize = 2 << 10;
 unsafe fn long(from: *const u8, to: *mut u8, len: usize) {
     // From Zen 3 on, `rep movsb` is up to 30 times slower if the target lies just past the source within their
     // pages. That is where `malloc` puts a large block, as seen from one that starts a page.
-    let is_just_past = (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
+    let is_just_past =
+        cfg!(target_arch = "x86_64") && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
     // SAFETY: the caller's promise, and the guard of each arm.
     unsafe {
         match len {

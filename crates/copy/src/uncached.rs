@@ -1,5 +1,8 @@
 //! Stores that go past the cache.
 
+/// Whether [`uncached`] differs from an ordinary copy.
+pub const CAN_BYPASS_CACHE: bool = cfg!(target_arch = "x86_64");
+
 /// `copy_from_slice`, for bytes that would leave the cache before they are read. Storing them straight to memory saves
 /// fetching their lines first, and pushes nothing else out.
 pub fn uncached(from: &[u8], to: &mut [u8]) {

@@ -150,7 +150,11 @@ impl Data {
     /// The bytes to read, if they are adjacent.
     pub fn as_run<'call>(self) -> Option<&'call [u8]> {
         let start = self.base.offset(self.datatype.layout.run_offset(self.count)?);
-        bytes(start, self.len, "buf").ok().map(|bytes| &*bytes)
+        if self.len == 0 {
+            return Some(&[]);
+        }
+        // SAFETY: see the module's first line. `new` has refused a null address for any bytes.
+        Some(unsafe { std::slice::from_raw_parts(start.pointer(), self.len) })
     }
 
     pub fn packed(self) -> Result<Vec<u8>> {

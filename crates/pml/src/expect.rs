@@ -143,6 +143,7 @@ impl Sink for Expecting<'_> {
 
     fn can_wait(&mut self, from: Rank, head: u64) -> bool {
         if self.is_open && [from, ANY_SOURCE].contains(&self.envelope.peer()) {
+            self.state.peers.get(from).deferrals = 0;
             return false;
         }
         self.give_way();

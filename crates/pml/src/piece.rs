@@ -47,7 +47,7 @@ pub fn with_body<T>(buffer: &Buffer, part: Range<usize>, trailer: &[u8], emit: i
     let write = &mut |room: &mut [u8]| {
         let (payload, rest) = room.split_at_mut(part.len());
         buffer.read(part.start, payload);
-        sendi_btl::copy(trailer, rest);
+        sendi_copy::slice(trailer, rest);
     };
     emit(match buffer.bytes() {
         Some(bytes) if trailer.is_empty() => Body::Bytes(&bytes[part.clone()]),

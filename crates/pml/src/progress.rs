@@ -54,7 +54,8 @@ impl Pml {
     /// Unless `thorough`, sockets are seldom polled while memory has the traffic.
     #[inline(always)]
     pub fn progress_as(&mut self, thorough: bool) -> bool {
-        self.progress_for(self.sought_request.get(), thorough)
+        let is_probing = self.sought_message.is_some();
+        self.progress_for(self.sought_request.get().filter(|_| !is_probing), thorough)
     }
 
     #[inline(always)]

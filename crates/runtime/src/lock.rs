@@ -13,6 +13,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 /// A thread becomes the owner by taking the mutex this often in a row. Each revocation doubles it.
 const FIRST_STREAK: u64 = 1 << 10;
+/// After taking it this often in a row, a thread hands the mutex to one that waits.
+const LONGEST_CONTENDED_STREAK: u64 = 64;
 
 /// A thread that is or was the owner. Each has its own mark, as a former owner may still set it by mistake.
 struct Owner {
@@ -125,6 +127,10 @@ impl<T> BiasedLock<T> {
         let mut history = unsafe { self.mutex.make_guard_unchecked(Default::default()) };
         if history.streak >= history.streak_needed {
             self.bias(&mut history);
+        }
+        // A waiter that is only woken may find the mutex taken again every time.
+        if history.streak >= LONGEST_CONTENDED_STREAK && self.is_contended() {
+            MutexGuard::unlock_fair(history);
         }
     }
 
@@ -263,6 +269,24 @@ mod tests {
             (0..2_000_000).for_each(|_| increment(&mut COUNT.lock()));
         });
         assert_eq!(*COUNT.lock(), 2_202_000);
+    }
+
+    #[test]
+    fn a_thread_that_hardly_lets_go_starves_no_other() {
+        static HAS_ENTERED: BiasedLock<bool> = BiasedLock::new(false);
+        let first = HAS_ENTERED.lock();
+        let other = std::thread::spawn(|| *HAS_ENTERED.lock() = true);
+        while !HAS_ENTERED.is_contended() {
+            std::thread::yield_now();
+        }
+        drop(first);
+        let keeps_it_out = |_: &u64| {
+            let has_entered = HAS_ENTERED.lock();
+            std::thread::sleep(std::time::Duration::from_micros(200));
+            !*has_entered
+        };
+        assert!((0..FIRST_STREAK).take_while(keeps_it_out).count() < FIRST_STREAK as usize);
+        other.join().unwrap();
     }
 
     #[test]

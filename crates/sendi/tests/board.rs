@@ -171,6 +171,14 @@ fn two_collectives_at_once_are_refused(world: &Communicator) -> Result<()> {
     Ok(())
 }
 
+/// That this compiles is most of the point.
+#[sendi::test(ranks = 3)]
+fn a_communicator_with_a_board_may_cross_an_unwind(world: &Communicator) -> Result<()> {
+    set_up_board(world)?;
+    assert_eq!(std::panic::catch_unwind(|| world.allreduce_value(1, Sum)).unwrap()?, 3);
+    Ok(())
+}
+
 /// Only the first rank's operand would suit a board.
 #[sendi::test(ranks = 3)]
 fn a_mismatch_does_not_put_the_ranks_out_of_step_for_a_board(world: &Communicator) -> Result<()> {

@@ -18,6 +18,9 @@ static BOARDS: Shelf = Shelf::new(16 << 20, usize::MAX);
 #[derive(Default)]
 pub(super) struct LazyBoard(Mutex<State>);
 
+/// After a panic the lock is free, and the board is as any unfinished collective leaves it.
+impl std::panic::RefUnwindSafe for LazyBoard {}
+
 #[derive(Default)]
 enum State {
     #[default]
