@@ -279,6 +279,8 @@ mod tests {
         while !HAS_ENTERED.is_contended() {
             std::thread::yield_now();
         }
+        // Time for it to stop spinning and park.
+        std::thread::sleep(std::time::Duration::from_millis(20));
         drop(first);
         let keeps_it_out = |_: &u64| {
             let has_entered = HAS_ENTERED.lock();
