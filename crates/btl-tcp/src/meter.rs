@@ -73,6 +73,7 @@ mod tests {
         (0..count).for_each(|token| meter.start(token, 1_000_000, *now));
         for token in 0..count {
             *now += Duration::from_micros(micros);
+            assert_eq!(meter.timed.front().map(|timed| timed.token), Some(token));
             meter.finish(token, *now);
         }
     }
@@ -88,6 +89,7 @@ mod tests {
         carry(&mut meter, &mut now, 1, 600_000_000);
         carry(&mut meter, &mut now, 100, 1000);
         assert!((850..=1120).contains(&meter.bandwidth()), "{}", meter.bandwidth());
+        assert!(meter.timed.is_empty());
         assert!(!meter.finish(7, now), "it never timed that");
     }
 }

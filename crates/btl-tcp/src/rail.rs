@@ -91,7 +91,7 @@ pub struct Rail {
     interest: EpollFlags,
 }
 
-const _: () = assert!(size_of::<Rail>() <= 448);
+const _: () = assert!(size_of::<Rail>() <= 384);
 
 impl Rail {
     pub fn new(peer: Rank) -> Self {

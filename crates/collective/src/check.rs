@@ -79,7 +79,7 @@ fn length(data: &Data, expected: usize) -> Result<(), Error> {
 
 #[inline]
 fn whole(len: usize, op: &Op) -> Result<(), Error> {
-    (len.is_multiple_of(op.unit())).ok_or(Error::Ragged { len, unit: op.unit() })
+    len.is_multiple_of(op.unit()).ok_or(Error::Ragged { len, unit: op.unit() })
 }
 
 #[inline]
